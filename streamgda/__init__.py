@@ -1,0 +1,35 @@
+"""LDA, QDA and naive Bayes that learn one sample at a time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamgda.models.adaptive import AdaptiveGDA
+    from streamgda.models.catalogue import load
+    from streamgda.models.lda import LDA
+    from streamgda.models.naive_bayes import NaiveBayes
+    from streamgda.models.qda import QDA
+    from streamgda.stream.replay import replay
+
+__all__ = ["LDA", "QDA", "AdaptiveGDA", "NaiveBayes", "load", "replay"]
+
+# Imported on first use, so that the command line starts without NumPy and Numba.
+_HOMES = {
+    "LDA": "models.lda",
+    "QDA": "models.qda",
+    "NaiveBayes": "models.naive_bayes",
+    "AdaptiveGDA": "models.adaptive",
+    "load": "models.catalogue",
+    "replay": "stream.replay",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamgda' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"streamgda.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
