@@ -1,0 +1,1 @@
+"""Streams of events: input -> `decode` -> `Events` -> `Processor` -> predictions and rejects."""
