@@ -1,0 +1,198 @@
+"""Options that several commands share, in groups."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass, replace
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from streamgda.errors import SettingsError
+from streamgda.stream.rules import Rules
+
+if TYPE_CHECKING:
+    from streamgda.models.base import Model
+    from streamgda.stream.fields import Fields
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread each dataclass parameter of a command into one option for each of its fields."""
+    flat: list[inspect.Parameter] = []
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        group: Any = parameter.annotation
+        if callable(group) and is_dataclass(parameter.annotation):
+            members = inspect.signature(group, eval_str=True).parameters
+            groups[name] = group, list(members)
+            flat += members.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        for name, (group, members) in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members})
+        command(**values)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    spread.__signature__ = signature  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return spread
+
+
+def _model(text: str, *flags: str, **more: Any) -> Any:
+    return Option(*flags, help=text, rich_help_panel="Model", show_default=False, **more)
+
+
+def _field(text: str, *flags: str, metavar: str = "NAME") -> Any:
+    return Option(*flags, help=text, metavar=metavar, rich_help_panel="Fields", show_default=False)
+
+
+def _rule(text: str, **more: Any) -> Any:
+    return Option(help=text, rich_help_panel="Late labels and bounds", **more)
+
+
+class Kind(StrEnum):
+    LDA = "lda"
+    QDA = "qda"
+    NB = "nb"
+    ADAPTIVE = "adaptive"
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[list[Kind] | None, _model("Repeat to compare several. Default: lda.")] = None
+    from_model: Annotated[
+        list[Path] | None, _model("Start from a saved model, with its settings.", metavar="FILE")
+    ] = None
+    half_life: Annotated[float | None, _model("Samples after which one counts half.")] = None
+    regularization: Annotated[
+        float | None, _model("Pseudo-samples of a diagonal covariance. Default: 1.")
+    ] = None
+    alpha: Annotated[float | None, _model("Laplace's correction of counts. Default: 1.")] = None
+    ddof: Annotated[int | None, _model("1 (default) divides by n - 1, and 0 by n.")] = None
+    shrinkage: Annotated[float | None, _model("QDA: shrink toward the pooled covariance.")] = None
+    tails: Annotated[float | None, _model("QDA: degrees of freedom of Student-t tails.")] = None
+    prior: Annotated[
+        list[str] | None, _model("A class's fixed prior. Repeatable.", metavar="LABEL=P")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, _model("A field whose numbers are codes. Repeatable.", metavar="NAME")
+    ] = None
+    sparse: Annotated[bool, _model("An absent field means zero, not missing.", "--sparse")] = False
+
+    def build(self) -> "dict[str, Model]":
+        from streamgda.models.catalogue import MODELS, load
+        from streamgda.stream.processor import by_name
+
+        settings = self._settings()
+        saved = [load(path) for path in self.from_model or ()]
+        kinds = list(dict.fromkeys(kind.value for kind in self.model or ()))
+        if saved:
+            _check_saved(saved, kinds, settings)
+            return by_name(saved)
+        takes = {kind: inspect.signature(MODELS[kind]).parameters for kind in kinds or ["lda"]}
+        for name in settings:
+            if not any(name in accepted for accepted in takes.values()):
+                raise SettingsError(f"{_flag(name)} does not apply to {' or '.join(takes)}")
+        return by_name(
+            MODELS[kind](**{name: value for name, value in settings.items() if name in accepted})
+            for kind, accepted in takes.items()
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        """The settings that were given, by the names that the models use."""
+        plain = ("half_life", "regularization", "alpha", "ddof", "shrinkage", "tails")
+        given = {name: getattr(self, name) for name in plain} | {
+            "priors": dict(map(_read_prior, self.prior or ())) or None,
+            "categorical": sorted(set(self.categorical or ())) or None,
+            "sparse": self.sparse or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def _flag(name: str) -> str:
+    return "--prior" if name == "priors" else f"--{name.replace('_', '-')}"
+
+
+def _read_prior(text: str) -> tuple[Any, float]:
+    from streamgda.stream.events import read_label
+    from streamgda.values import read_number
+
+    written, _, share = text.rpartition("=")
+    label, number = read_label(written), read_number(share)
+    if label is None or number is None:
+        raise SettingsError(f"--prior takes LABEL=P, such as spam=0.1, not {text!r}")
+    return label, number
+
+
+def _check_saved(saved: "list[Model]", kinds: list[str], settings: dict[str, Any]) -> None:
+    held = [model.kind for model in saved]
+    if kinds and set(kinds) != set(held):
+        raise SettingsError(f"--from-model holds {', '.join(held)}: leave out --model")
+    for name, value in settings.items():
+        stored = [model.settings[name] for model in saved if name in model.settings]
+        if name == "categorical":
+            stored = [sorted(names or (), key=str) for names in stored]
+        if not stored or any(other != value for other in stored):
+            raise SettingsError(f"a saved model keeps its settings: leave out {_flag(name)}")
+
+
+@dataclass(frozen=True)
+class FieldOptions:
+    target: Annotated[str | None, _field("The field that holds the label.", "--target")] = None
+    id: Annotated[
+        str | None, _field("Joins a label to its sample. Default: id, else the key.", "--id")
+    ] = None
+    weight: Annotated[str | None, _field("Holds each sample's weight.", "--weight")] = None
+    time: Annotated[str | None, _field("Holds a time, which is no feature.", "--time")] = None
+    root: Annotated[
+        str | None, _field("Read below this object, such as payload.after.", metavar="PATH")
+    ] = None
+    only: Annotated[
+        list[str] | None, _field("Use only these fields as features. Repeatable.", "--field")
+    ] = None
+    ignore: Annotated[list[str] | None, _field("Leave this field out. Repeatable.")] = None
+
+    def build(self, models: "dict[str, Model]") -> "Fields":
+        """The options given, over those that the first model was saved with."""
+        from streamgda.stream.fields import Fields
+
+        given: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in vars(self).items()
+            if value is not None
+        }
+        if stored := Fields.stored(next(iter(models.values()))):
+            return replace(stored, **given)
+        if self.target is None:
+            raise SettingsError("name the field that holds the label with --target")
+        return Fields(**given)
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    max_wait: Annotated[
+        str, _rule("How long a sample waits for its label: 90s, 15m, 2h, 7d.", metavar="TIME")
+    ] = f"{Rules.max_wait / _SECONDS['d']:g}d"
+    max_waiting: Annotated[int, _rule("Samples that may wait in a partition.")] = Rules.max_waiting
+    max_new_features: Annotated[
+        int, _rule("Reject an event with more new features than this and than are known.")
+    ] = Rules.max_new_features
+
+    def build(self) -> Rules:
+        if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", self.max_wait)):
+            raise SettingsError(f"--max-wait takes a time such as 90s or 7d, not {self.max_wait!r}")
+        return Rules(float(match[1]) * _SECONDS[match[2]], self.max_waiting, self.max_new_features)
+
+
+LabelsTopic = Annotated[
+    str | None, _rule("A topic of labels, joined to samples by id.", metavar="TOPIC")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]

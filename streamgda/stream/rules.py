@@ -1,0 +1,17 @@
+"""The bounds that keep a stream's state small. Each holds for one partition."""
+
+from dataclasses import dataclass
+
+from streamgda.errors import SettingsError
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_wait: float = 7 * 24 * 3600.0  # seconds of record time that a sample waits for its label
+    max_waiting: int = 1_000_000  # samples that wait at once; and labels that came early
+    max_new_features: int = 128  # in one event, unless the stream already has more than that
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not value >= 0:
+                raise SettingsError(f"{name} must be zero or more, not {value}")
