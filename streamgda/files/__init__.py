@@ -1,0 +1,1 @@
+"""Files in and out: tables, JSON Lines, dumps, recordings and predictions."""

@@ -1,0 +1,90 @@
+"""What every reader offers, whatever the file's format."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from streamgda.errors import StreamGDAError
+from streamgda.stream.inputs import Block, Columns, Documents, Record
+from streamgda.table import Coded
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+
+
+class FileError(StreamGDAError):
+    """A file cannot be read at all, or could be read in more than one way."""
+
+
+class Reader:
+    """An open file, to be read once, through either `blocks` or `records`."""
+
+    kind: ClassVar[str]
+    progress: Callable[[], float | None]  # the share read so far; None for a pipe
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []  # decisions about the file that its owner should see
+        self.categorical: list[str] = []  # columns of text, though some cells look like numbers
+        self.text_columns: Collection[str] = ()  # never rounded to floats; in any letter case
+        self.topic: str | None = None
+        self.labels_topic: str | None = None
+
+    def blocks(self) -> Iterator[Block]:
+        """The content in file order."""
+        names = {name.casefold() for name in self.text_columns}
+        return self._blocks(lambda name: name.casefold() in names)
+
+    def records(self) -> Iterator[tuple[Sequence[Record], Mapping[int, str]]]:
+        """The content as records that mean the same, and the lines left out, with reasons."""
+        for block in self._blocks(None):
+            if isinstance(block, Columns):
+                yield _numbered(self._as_json(block), block), block.broken
+            elif isinstance(block, Documents):
+                yield _numbered(block.values, block), {}
+            else:
+                yield block, {}
+
+    def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Block]:
+        """`exact` picks the columns to keep as written; None asks for that of the whole file."""
+        raise NotImplementedError
+
+    def _spells_numbers(self, name: str) -> bool:
+        """Whether the text in this column stands for numbers, since the format has only text."""
+        return False
+
+    def _as_json(self, block: Columns) -> list[bytes]:
+        columns = [
+            _json_values(column, self._spells_numbers(name))
+            for name, column in block.columns.items()
+        ]
+        rows = map(dict, map(zip, repeat(list(block.columns)), zip(*columns, strict=True)))
+        return list(map(msgspec.json.encode, rows))
+
+
+def only_broken(broken: Mapping[int, str]) -> Columns:
+    return Columns({}, np.empty(0, dtype=np.int64), broken)
+
+
+def _numbered(values: Sequence[Any], block: Columns | Documents) -> list[Record]:
+    lines = block.lines.tolist()
+    return [Record("", 0, n, -1, None, value) for n, value in zip(lines, values, strict=True)]
+
+
+def _json_values(column: Any, numbers: bool) -> list[Any]:
+    if isinstance(column, Coded):
+        values = [_json_value(value, numbers) for value in column.values] + [None]
+        return list(map(values.__getitem__, column.codes.tolist()))
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    return [_json_value(value, numbers) for value in values]
+
+
+def _json_value(value: Any, numbers: bool) -> Any:
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)  # JSON has no infinity, and null would hide it
+    if numbers and isinstance(value, str) and _JSON_NUMBER.fullmatch(value):
+        return msgspec.Raw(value)
+    return None if value == "" else value

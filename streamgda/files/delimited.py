@@ -1,0 +1,181 @@
+"""CSV, TSV and their kin, as people save them."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamgda.files.base import FileError, Reader
+from streamgda.files.frames import encode
+from streamgda.files.header import find_header
+from streamgda.files.rows import Cells, split_block, utf8
+from streamgda.files.spelling import Spelling, non_numbers, respell, settle, to_floats
+from streamgda.files.text import Lines, Text
+from streamgda.stream.inputs import Columns
+from streamgda.table import Coded
+
+SAMPLE_ROWS = 1000
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
+
+
+class Delimited(Reader):
+    """Settles the dialect from the first block, then reads every block the same way."""
+
+    kind = "csv"
+
+    def __init__(self, text: Text, decimal: str | None) -> None:
+        super().__init__()
+        utf8(text.head)
+        if "\0" in text.head.text[:4]:
+            raise FileError("line 1 is not UTF-8 text. Save the file as CSV in UTF-8")
+        self._text = text
+        self._header = header = find_header(text.head)
+        self._names = [name or f"column {i + 1}" for i, name in enumerate(header.names)]
+        self._cells = self._split()
+        first = next((cells for cells in self._cells if len(cells.lines) or cells.broken), None)
+        if first is None:
+            raise FileError(f"there are no rows below the header on line {header.line}")
+        sample = dict(zip(self._names, first.frame.head(SAMPLE_ROWS), strict=True))
+        self._spellings, self.categorical = settle(sample, first.lines, header.separator, decimal)
+        self._first = self._without_units(first)
+        self._add_notes()
+
+    def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Columns]:
+        for cells in chain([self._first], self._cells):
+            columns = {
+                name: self._read_column(name, column, exact is None or exact(name))
+                for given, name, column in zip(
+                    self._header.names, self._names, cells.frame, strict=True
+                )
+                if given or not _blank(column).all()
+            }
+            if len(cells.lines) or cells.broken:
+                yield Columns(columns, cells.lines, cells.broken)
+
+    def _spells_numbers(self, name: str) -> bool:
+        return name in self._spellings
+
+    def _add_notes(self) -> None:
+        if self._header.below_title:
+            self.notes.append(f"The header is on line {self._header.line}; all above is skipped.")
+        if any(spelling.decimal == "," for spelling in self._spellings.values()):
+            self.notes.append("Numbers are read with a decimal comma.")
+        self.notes += [
+            f"Column {name!r} is read as numbers without the unit {spelling.unit!r}."
+            for name, spelling in self._spellings.items()
+            if spelling.unit
+        ]
+
+    def _split(self) -> Iterator[Cells]:
+        header, unfinished = self._header, None
+        for block in self._text.blocks(len(self._names)):
+            if block.first < header.next_line:
+                body = block.text.split("\n", header.next_line - 1)[-1]
+                block = Lines(body, header.next_line, block.last)
+            if unfinished is not None:
+                block = Lines(unfinished.text + block.text, unfinished.first, block.last)
+            cells = split_block(block, header.separator, len(self._names))
+            unfinished = cells.unfinished
+            cells = self._without_headers(_without_blanks(cells))
+            yield self._without_totals(cells) if block.last else cells
+
+    def _without_headers(self, cells: Cells) -> Cells:
+        """Files that were joined end to end repeat their header."""
+        rows = pl.Series(np.ones(cells.frame.height, dtype=bool))
+        for name, column in zip(self._header.names, cells.frame, strict=True):
+            if name:
+                rows &= column.str.ends_with(name).fill_null(False)
+                if not rows.any():
+                    return cells
+        names = self._header.names
+        repeats = [
+            row
+            for row in rows.arg_true()
+            if [(cell or "").strip("\ufeff ") for cell in cells.frame.row(row)] == names
+        ]
+        return _reject(cells, repeats, "repeats the header")
+
+    def _without_totals(self, cells: Cells) -> Cells:
+        if cells.frame.height < 2:
+            return cells
+        column = next(column for column in cells.frame if (column[-1] or "").strip())
+        if _TOTAL.fullmatch(column[-1]) and (column == column[-1]).sum() == 1:
+            return _reject(cells, [cells.frame.height - 1], "looks like a row of totals")
+        return cells
+
+    def _without_units(self, cells: Cells) -> Cells:
+        """A first row with words in all columns of numbers, and several of those, is no sample."""
+        words = 0
+        for name, column in zip(self._names, cells.frame.head(1), strict=True):
+            if name in self._spellings:
+                plain = respell(column, self._spellings[name])
+                if to_floats(plain).count():
+                    return cells
+                words += len(non_numbers(plain, to_floats(plain)))
+        return _reject(cells, [0], "looks like a row of units") if words > 1 else cells
+
+    def _read_column(self, name: str, cells: pl.Series, exact: bool) -> Any:
+        spelling = self._spellings.get(name)
+        if spelling is None:
+            return _text(cells, None)
+        if exact:
+            return _text(cells, spelling)
+        if spelling.plain and (numbers := _numbers(cells)) is not None:
+            return numbers
+        # Padding and decimal commas are common enough for a short cut past respell().
+        quick = cells.str.strip_chars()
+        if spelling.decimal == "," and not quick.str.contains(".", literal=True).any():
+            quick = quick.str.replace(",", ".", literal=True)
+        elif not spelling.plain:
+            quick = respell(cells, spelling)
+        numbers = _numbers(quick)
+        if numbers is None:
+            numbers = _numbers(respell(cells, spelling))
+        return _text(cells, spelling) if numbers is None else numbers
+
+
+def _numbers(cells: pl.Series) -> NDArray[np.float64] | None:
+    """An array, if every cell is a number or missing."""
+    numbers = to_floats(cells)
+    if numbers.null_count() > cells.null_count() and len(non_numbers(cells, numbers)):
+        return None
+    return numbers.to_numpy()
+
+
+def _text(cells: pl.Series, spelling: Spelling | None) -> Coded:
+    """The cells as text, for the value rule to read. Each distinct one is tidied once."""
+    codes, values = encode(cells)
+    values = values.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    values = values.str.strip_chars().str.strip_chars_end("\0")
+    if spelling is not None:
+        values = respell(values, spelling)
+    return Coded(codes, values.to_list())
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"^\s*$").fill_null(True)
+
+
+def _without_blanks(cells: Cells) -> Cells:
+    blank = pl.Series(np.ones(cells.frame.height, dtype=bool))
+    for column in cells.frame:
+        blank &= _blank(column)
+        if not blank.any():
+            return cells
+    return _without(cells, blank.arg_true().to_list())
+
+
+def _without(cells: Cells, rows: list[int]) -> Cells:
+    keep = np.ones(cells.frame.height, dtype=bool)
+    keep[rows] = False
+    return replace(cells, frame=cells.frame.filter(keep), lines=cells.lines[keep])
+
+
+def _reject(cells: Cells, rows: list[int], reason: str) -> Cells:
+    broken = cells.broken | dict.fromkeys(cells.lines[rows].tolist(), reason)
+    return replace(_without(cells, rows), broken=dict(sorted(broken.items())))

@@ -1,0 +1,107 @@
+"""Recordings of topics: a header line, then one JSON object for each record."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from streamgda.files.base import FileError
+from streamgda.files.dumps import RecordLines
+from streamgda.files.output import open_output
+from streamgda.files.text import Text, as_bytes
+from streamgda.stream.inputs import Record
+
+FORMAT = "streamgda-recording"
+VERSION = 1
+
+
+class _Version(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Header(_Version):
+    topic: str
+    labels_topic: str | None = None
+
+
+class _Binary(msgspec.Struct):
+    base64: bytes
+
+
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: str | _Binary | None
+    value: str | _Binary | None
+    headers: list[tuple[str, str | _Binary | None]] = []
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+@contextmanager
+def write_recording(
+    path: str | os.PathLike[str], topic: str, labels_topic: str | None = None
+) -> Iterator[Callable[[Iterable[Record]], None]]:
+    """Give a function that appends records. The file appears when the block ends well."""
+    encoder = msgspec.json.Encoder()
+    with open_output(path) as file:
+
+        def write(records: Iterable[Record]) -> None:
+            file.write(encoder.encode_lines(map(_as_line, records)))
+
+        file.write(encoder.encode_lines([_Header(FORMAT, VERSION, topic, labels_topic)]))
+        yield write
+
+
+class Recording(RecordLines):
+    kind = "recording"
+    _first_line = 2
+
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        line = as_bytes(text.head.text.partition("\n")[0])
+        try:
+            version = msgspec.json.decode(line, type=_Version).version
+            header = msgspec.json.decode(line, type=_Header) if version == VERSION else None
+        except ValueError as error:
+            raise FileError(f"the recording's header on line 1 is damaged: {error}") from None
+        if header is None:
+            raise FileError(
+                f"the recording has format version {version}, and this streamgda reads"
+                f" version {VERSION}. Upgrade streamgda"
+            )
+        self.topic, self.labels_topic = header.topic, header.labels_topic
+
+    def _parse(self, line: str, number: int) -> Record:
+        it = _decode_line(as_bytes(line))
+        headers = [(name, _load(value)) for name, value in it.headers]
+        key, value = _load(it.key), _load(it.value)
+        return Record(it.topic, it.partition, it.offset, it.timestamp, key, value, headers)
+
+
+def _as_line(record: Record) -> _Line:
+    headers = [(name, _store(value)) for name, value in record.headers]
+    key, value = _store(record.key), _store(record.value)
+    position = record.topic, record.partition, record.offset
+    return _Line(*position, record.timestamp, key, value, headers)
+
+
+def _store(data: bytes | None) -> str | _Binary | None:
+    """Text where possible, so that a recording can be read, searched and compressed."""
+    if data is None:
+        return None
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return _Binary(data)
+
+
+def _load(stored: str | _Binary | None) -> bytes | None:
+    if isinstance(stored, str):
+        return stored.encode()
+    return None if stored is None else stored.base64

@@ -1,0 +1,243 @@
+import csv
+import gzip
+import io
+import random
+
+import msgspec
+import pytest
+
+from streamgda.files.base import FileError
+from streamgda.files.source import open_source
+from streamgda.table import Table
+from tests.files.reading import read, records
+
+CLEAN = "size,mass,label\n1.5,-20,café\n2.25,1300.5,tea\n3,40,café\n"
+ROWS = [
+    {"size": 1.5, "mass": -20.0, "label": "café"},
+    {"size": 2.25, "mass": 1300.5, "label": "tea"},
+    {"size": 3.0, "mass": 40.0, "label": "café"},
+]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED_AGAIN = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1300", "1.300"),
+    "thousands spaces": GERMAN.replace("1300", "1\u202f300"),
+    "thousands commas": CLEAN.replace("1300.5", '"1,300.5"'),
+    "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "padding": CLEAN.replace(",", " , "),
+    "padding before quotes": CLEAN.replace(",tea", ', "tea"'),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "accountant's minus": CLEAN.replace("-20", "(20)"),
+    "trailing minus": CLEAN.replace("-20", "20-"),
+    "full-width digits": CLEAN.replace("40", "４０"),
+    "separate accent": CLEAN.replace("é", "e\u0301", 1),
+    "empty rows": CLEAN.replace("tea\n", "tea\n\n  \n,,\n") + ",,\n\n",
+    "separator after each row": CLEAN.replace("\n", ",\n"),
+    "separator after the header": CLEAN.replace("\n", ",\n", 1),
+    "separator after data rows": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "title": "Drinks\n\n" + CLEAN,
+    "padded title": "Drinks,,\n,,\n" + CLEAN,
+    "title with commas": "Drinks, hot, by size\n\n" + CLEAN,
+    "title over semicolons": "Drinks, hot\n" + GERMAN,
+    "comments": "# made on Monday, by size, mass\n# rows: 3\n" + CLEAN,
+    "group names": "amount,amount,kind\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AGAIN)
+def test_a_table_saved_another_way_reads_the_same(save, way):
+    content = read(save(SAVED_AGAIN[way]))
+    assert (content.rows, content.broken) == (ROWS, {})
+
+
+@pytest.mark.parametrize("way", SAVED_AGAIN)
+def test_records_mean_what_the_table_means(save, way):
+    values = [msgspec.json.decode(record.value) for record in records(save(SAVED_AGAIN[way]))]
+    assert values == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "reason"),
+    [
+        (CLEAN + "Total,1320.5,\n", 5, "totals"),
+        (CLEAN.replace("\n", "\ncm,kg,name\n", 1), 2, "units"),
+        (CLEAN.replace("tea\n", "tea\nsize,mass,label\n"), 4, "repeats the header"),
+        (CLEAN.replace("tea\n", "tea\n1,2\n"), 4, "expected 3 cells but found 2"),
+        (CLEAN.replace("tea\n", "tea\n1,2,3,4\n"), 4, "expected 3 cells but found 4"),
+        (CLEAN.replace("tea\n", 'tea\n1,2,"open\n'), 4, "never closed"),
+        (CLEAN.replace("2.25", '1,2,"open\n"2.25"'), 3, "never closed"),
+    ],
+)
+def test_a_bad_row_is_reported_and_the_rest_is_read(save, text, line, reason):
+    content = read(save(text))
+    assert content.rows == ROWS
+    assert list(content.broken) == [line]
+    assert reason in content.broken[line]
+
+
+def test_a_short_row_does_not_make_up_for_a_long_one(save):
+    assert list(read(save(CLEAN + "1,2\n1,2,3,4\n")).broken) == [5, 6]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cells_and_lines_are_those_written_wherever_blocks_end(save, small_blocks, seed):
+    rng = random.Random(seed)
+    words = ["a", "b,c", 'say "x"', "é;ü", "tab\there"] + ["two\nlines", "x\n\ny"] * (seed % 2)
+    out = io.StringIO()
+    quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(out, delimiter=rng.choice(",;\t"), quoting=quoting)
+    writer.writerows([["x", "word", "y"]] + [[1.5, "a", 2]] * 5)
+    rows, lines, broken = [{"x": 1.5, "word": "a", "y": 2}] * 5, [2, 3, 4, 5, 6], []
+    for _ in range(150):
+        line = out.getvalue().count("\n") + 1
+        row = {"x": rng.gauss(0, 1e3), "word": rng.choice(words), "y": rng.randrange(9)}
+        cells = rng.choices([[*row.values()], [], [1, 2], [1, 2, 3, 4]], [40, 1, 1, 1])[0]
+        writer.writerow(cells)
+        if len(cells) == 3:
+            rows.append(row)
+            lines.append(line)
+        elif cells:
+            broken.append(line)
+    content = read(save(out.getvalue()))
+    assert (content.rows, content.lines, list(content.broken)) == (rows, lines, broken)
+
+
+def test_an_inch_mark_is_no_quote(save):
+    content = read(save('x,part\n1,5" nail\n2,6" nail\n'))
+    assert [row["part"] for row in content.rows] == ['5" nail', '6" nail']
+
+
+def test_odd_cells_do_not_retype_a_column_of_numbers(save):
+    cells = ["error", "n/a", "?", "", "NaN", *map(str, range(30))]
+    content = read(save("x,label\n" + "".join(f"{cell},a\n" for cell in cells)))
+    assert [row.get("x") for row in content.rows] == ["error", None, None, None, None, *range(30)]
+    assert content.categorical == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_text"),
+    [
+        (["2", "3", "4", "5more"] * 10, True),
+        ([f"PC {i}" if i % 4 == 0 else str(i) for i in range(40)], True),
+        (["unknown" if i % 2 else str(i / 7) for i in range(40)], False),
+    ],
+)
+def test_codes_that_are_sometimes_numbers_are_text(save, cells, is_text):
+    content = read(save("x,label\n" + "".join(f"{cell},a\n" for cell in cells)))
+    assert content.categorical == (["x"] if is_text else [])
+
+
+@pytest.mark.parametrize("spelling", ["{} kg", "${}", "{}%", "{} €"])
+def test_a_unit_beside_every_number_is_dropped_and_noted(save, spelling):
+    content = read(save("x,y\n" + "".join(f"{spelling.format(i / 4)},a\n" for i in range(20))))
+    assert [row["x"] for row in content.rows] == [i / 4 for i in range(20)]
+    assert "without the unit" in content.notes[0]
+
+
+def test_grades_and_unlike_units_stay_text(save):
+    rows = "".join(f"{i} {'kg' if i % 2 else 'g'},{i % 3} stars\n" for i in range(30))
+    assert read(save("mass,grade\n" + rows)).rows[1] == {"mass": "1 kg", "grade": "1 stars"}
+
+
+def test_an_ambiguous_mark_is_refused_until_it_is_given(save):
+    path = save("x;label\n950;a\n1,250;b\n")
+    with pytest.raises(FileError, match=r"line 3: '1,250' in column 'x'.*--decimal"):
+        read(path)
+    assert read(path, decimal=",").rows[1]["x"] == 1.25
+    assert read(path, decimal=".").rows[1]["x"] == 1250
+
+
+def test_another_column_settles_an_ambiguous_mark(save):
+    assert read(save("x;y\n950;0,5\n1.250;2\n")).rows[1]["x"] == 1250
+    assert read(save("x;y\n950;0.5\n1.250;2\n")).rows[1]["x"] == 1.25
+
+
+def test_long_ids_are_not_rounded(save):
+    path = save("ID,x\n9007199254740993,1\n007,2\n")
+    with open_source(path, text_columns=["id"]) as source:
+        assert next(source.blocks()).columns["ID"].values == ["9007199254740993", "007"]
+    assert [record.value for record in records(path)] == [
+        b'{"ID":9007199254740993,"x":1}',
+        b'{"ID":"007","x":2}',
+    ]
+
+
+def test_infinity_is_refused_from_a_table_and_from_its_records(save):
+    path = save("x,y\n1,a\ninf,b\n1e999,b\n")
+    with open_source(path) as source:
+        assert set(Table.from_columns(next(source.blocks()).columns, 3)[1]) == {1, 2}
+    assert set(Table.from_rows([msgspec.json.decode(r.value) for r in records(path)])[1]) == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        (",x,label\n0,1.5,a\n1,2.5,b\n", {"column 1": 0, "x": 1.5, "label": "a"}),
+        ("0,1,2\n1.5,2.5,a\n1.5,3,b\n", {"0": 1.5, "1": 2.5, "2": "a"}),
+        ("2019,2020,kind\n1.5,2.5,a\n1,2,b\n", {"2019": 1.5, "2020": 2.5, "kind": "a"}),
+        ("colour,kind\nred,a\nblue,b\n", {"colour": "red", "kind": "a"}),
+        ("Sales,\nx,kind\n1,a\n2,b\n", {"x": 1, "kind": "a"}),
+        (",kind\nr1,a\nr2,b\n3,c\n", {"column 1": "r1", "kind": "a"}),
+        ("#,x,kind\n1,2.5,a\n2,3,b\n", {"#": 1, "x": 2.5, "kind": "a"}),
+        ("x\n1.5\n2.5\n", {"x": 1.5}),
+        ("x^2,y\n4,a\n", {"x^2": 4, "y": "a"}),
+        ("^a.*$,*\n4,a\n", {"^a.*$": 4, "*": "a"}),
+    ],
+)
+def test_unusual_headers(save, text, first):
+    assert read(save(text)).rows[0] == first
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,label\n", "no rows below the header"),
+        ("1.5,2,a\n2.5,3,b\n3.5,4,a\n", "line 1 looks like data"),
+        ("x,x,label\n1,2,a\n", "'x' more than once"),
+        ("x,label\n1,5,a\n2,5,b\n3,5,a\n", "names 2 columns"),
+        (CLEAN.encode("latin-1"), "line 2 is not UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
+        ("x,label\n1,a\n".encode("utf-16-le"), "line 1 is not UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
+    ],
+)
+def test_a_file_that_cannot_be_read_gets_its_name_and_the_cause(save, content, message):
+    with pytest.raises(FileError, match=f"events: .*{message}"):
+        read(save(content))
+
+
+def test_a_foreign_byte_far_down_names_its_line(save, small_blocks):
+    with pytest.raises(FileError, match="line 302 is not UTF-8"):
+        read(save(b"x,y\n" + b"1,a\n" * 300 + b"2,\xe9\n"))
+
+
+def test_an_endless_line_is_refused(save, small_blocks, monkeypatch):
+    monkeypatch.setattr("streamgda.files.text.LONGEST_LINE", 1 << 20)
+    with pytest.raises(FileError, match="line 2 is longer than the limit of 1 MiB"):
+        read(save("x,y\n" + "1" * (2 << 20)))
+
+
+def test_a_missing_file_and_a_folder_are_named(tmp_path):
+    with pytest.raises(FileError, match=r"absent\.csv: No such file"):
+        read(tmp_path / "absent.csv")
+    with pytest.raises(FileError, match="directory"):
+        read(tmp_path)
+
+
+def test_progress_rises_to_one(save, small_blocks):
+    with open_source(save("x,y\n" + "1.5,a\n" * 5000)) as source:
+        shares = [source.progress() for _ in source.blocks()]
+    assert shares == sorted(shares)
+    assert shares[0] < shares[-1] == 1
