@@ -6,6 +6,7 @@ import datetime
 import enum
 import numbers
 import reprlib
+import unicodedata
 import uuid
 from collections.abc import Hashable
 from decimal import Decimal
@@ -51,7 +52,7 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
     {'7'}
     """
     if isinstance(value, str):
-        text = value.strip()
+        text = unicodedata.normalize("NFC", value.strip())
         lowered = text.lower()
         if lowered in MISSING_TEXT:
             return None

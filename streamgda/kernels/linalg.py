@@ -1,0 +1,122 @@
+"""Small symmetric linear algebra. A `width` is a multiple of four, padded with zeros."""
+
+from __future__ import annotations
+
+import math
+
+import numba
+import numpy as np
+
+from streamgda.kernels.compile import kernel
+from streamgda.kernels.state import Floats
+
+# From here on LAPACK repays the cost of a call through Python.
+LAPACK_SIZE = 72
+
+
+@kernel
+def padded(size: int) -> int:
+    return (size + 3) & ~3
+
+
+@kernel
+def dot(left: Floats, right: Floats, width: int) -> float:
+    total = 0.0
+    for i in range(width):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def multiply(matrices: Floats, g: int, vector: Floats, width: int, out: Floats) -> None:
+    """out = matrices[g] @ vector"""
+    for block in range(width >> 2):
+        j = 4 * block
+        first = second = third = fourth = 0.0
+        for i in range(width):
+            first += vector[i] * matrices[g, j, i]
+            second += vector[i] * matrices[g, j + 1, i]
+            third += vector[i] * matrices[g, j + 2, i]
+            fourth += vector[i] * matrices[g, j + 3, i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = first, second, third, fourth
+
+
+@kernel
+def add_outer(matrices: Floats, g: int, vector: Floats, sign: float, width: int) -> None:
+    """matrices[g] += sign * outer(vector, vector), which stays exactly symmetric if sign is ±1."""
+    for j in range(width):
+        factor = sign * vector[j]
+        for i in range(width):
+            matrices[g, j, i] += factor * vector[i]
+
+
+@kernel
+def multiply_in_logs(log: float, product: float, factor: float) -> tuple[float, float]:
+    """Multiply exp(log) * product by a factor, taking a logarithm only when range demands it."""
+    if 1e-100 < factor < 1e100 and 1e-100 < product < 1e100:
+        return log, product * factor
+    return log + math.log(product) + math.log(factor), 1.0
+
+
+@kernel
+def new_block(size: int) -> Floats:
+    """Room for `invert`: a matrix at [0], with two more rows to work in."""
+    return np.empty((1, padded(size) + 2, padded(size)))
+
+
+@kernel
+def invert(block: Floats, size: int) -> tuple[float, float]:
+    """Invert a positive definite block in place.
+
+    Returns its log determinant, and the least share of a variable's variance that the variables
+    before it leave unexplained: near zero, the matrix is singular and the rest is meaningless.
+    """
+    if size >= LAPACK_SIZE:
+        with numba.objmode(log_det="float64", least="float64"):
+            log_det, least = _invert_with_lapack(block, size)
+        return log_det, least
+    return _sweep(block, size)
+
+
+def _invert_with_lapack(block: Floats, size: int) -> tuple[float, float]:
+    from scipy.linalg import lapack
+
+    matrix = block[0, :size, :size]
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:
+        return 0.0, 0.0
+    pivots = factor.diagonal() ** 2
+    least = (pivots / matrix.diagonal()).min()
+    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    np.add(lower, lower.T, out=matrix)
+    np.fill_diagonal(matrix, lower.diagonal())
+    return np.log(pivots).sum(), least
+
+
+@kernel
+def _sweep(block: Floats, size: int) -> tuple[float, float]:
+    """Beaton's sweep operator: one rank-one update for each variable leaves minus the inverse."""
+    width = block.shape[2]
+    column, diagonal = block[0, width], block[0, width + 1]
+    for j in range(width):
+        diagonal[j] = block[0, j, j]
+        for i in range(size if j < size else 0, width):
+            block[0, j, i] = 0.0
+    log_det, product, least = 0.0, 1.0, 1.0
+    for j in range(size):
+        pivot = block[0, j, j]
+        if not pivot > 2.0**-52 * diagonal[j]:
+            pivot = 2.0**-52 * diagonal[j]
+        least = min(least, pivot / diagonal[j])
+        log_det, product = multiply_in_logs(log_det, product, pivot)
+        root = 1.0 / math.sqrt(pivot)
+        for i in range(width):
+            column[i] = block[0, j, i] * root
+        add_outer(block, 0, column, -1.0, width)
+        for i in range(size):
+            block[0, i, j] = block[0, j, i] = column[i] * root
+        block[0, j, j] = -1.0 / pivot
+    for j in range(size):
+        for i in range(width):
+            block[0, j, i] = -block[0, j, i]
+    return log_det + math.log(product), least

@@ -1,0 +1,148 @@
+"""Welford's update of counts, means and sums of squares, and their fading."""
+
+from __future__ import annotations
+
+import math
+
+from streamgda.kernels.compile import kernel
+from streamgda.kernels.scale import variance
+from streamgda.kernels.state import LEAST_WEIGHT, Floats, Memory, Moments
+
+# The lasting moments take no value further than this many standard deviations from the mean,
+# or one spike would swell the regulariser long after the recent moments have forgotten it.
+SPIKE = 64.0
+
+
+@kernel
+def freedom(memory: Memory, k: int, count: float) -> float:
+    """The degrees of freedom in that much of class k's weight."""
+    return max(count - memory.ddof * memory.lost[k], 0.0)
+
+
+@kernel
+def observe(memory: Memory, k: int, weight: float) -> None:
+    """Add the sample to class k, leaving its weighted residual in `memory.residual`."""
+    status, sample, recent, lasting = memory.status[0], memory.sample, memory.recent, memory.lasting
+    features, before, drift = sample.features, memory.scratch, memory.drift
+    count, mean, squares = lasting.count, lasting.mean, lasting.squares
+    status.classes = max(status.classes, k + 1)
+    status.uneven |= sample.gaps > 0
+    for j in range(features):
+        was = variance(count[k, j], mean[k, j], squares[k, j])
+        before[j] = was if count[k, j] > 0 else -1.0  # a first value can move the scale too
+    if memory.half_life < math.inf:
+        _clip_spikes(memory, k)
+        lasting_weight = weight * 2.0 ** (status.elapsed / memory.lasting_half_life)
+        _welford(lasting, k, memory.residual, lasting_weight, features, memory.residual)
+    _welford(recent, k, sample.values, weight * status.unit, features, memory.residual)
+    memory.lost[k] += (status.unit - memory.lost[k]) * (weight * status.unit / recent.weight[k])
+    for j in range(features):
+        now = variance(count[k, j], mean[k, j], squares[k, j]) if count[k, j] > 0 else -1.0
+        drift[j] *= 1.0 if now == before[j] else now / before[j]
+    if status.uneven:
+        pool(memory)
+
+
+@kernel
+def _welford(
+    moments: Moments, k: int, values: Floats, weight: float, features: int, residual: Floats
+) -> None:
+    count, mean, squares = moments.count, moments.mean, moments.squares
+    moments.weight[k] += weight
+    for j in range(features):
+        value, had, centre = values[j], count[k, j], mean[k, j]
+        present = value == value
+        delta = value - centre if present else 0.0
+        share = weight / (had + weight)
+        # Step from the heavier side, so that a faded mean leaves no rounding error behind.
+        rest = had / (had + weight)
+        moved = centre + share * delta if share < 0.5 else value - rest * delta
+        scaled = delta * math.sqrt(weight * rest)
+        residual[j] = scaled
+        squares[k, j] += scaled * scaled
+        mean[k, j] = moved if present else centre
+        count[k, j] = had + weight if present else had
+
+
+@kernel
+def _clip_spikes(memory: Memory, k: int) -> None:
+    """Copy the sample into `memory.residual`, pulling in values that lie absurdly far out."""
+    values, clipped, scale, own = (
+        memory.sample.values,
+        memory.residual,
+        memory.scale,
+        memory.scratch,
+    )
+    mean = memory.lasting.mean
+    for j in range(memory.sample.features):
+        reach = SPIKE * math.sqrt(max(scale[j], own[j]))
+        delta = values[j] - mean[k, j]
+        far = (own[j] > 0) & (abs(delta) > reach)
+        clipped[j] = mean[k, j] + math.copysign(reach, delta) if far else values[j]
+
+
+@kernel
+def pool(memory: Memory) -> None:
+    """Sum over the classes, and lend the overall mean to classes that lack a feature."""
+    status, features = memory.status[0], memory.sample.features
+    count, mean, squares = memory.recent.count, memory.recent.mean, memory.recent.squares
+    pooled_squares, pooled_freedom = memory.pooled_squares, memory.pooled_freedom
+    lackers, overall, shift = memory.lackers, memory.overall_mean, memory.overall_shift
+    for j in range(features):
+        pooled_squares[j] = pooled_freedom[j] = lackers[j] = shift[j] = 0.0
+    for k in range(status.classes):
+        lost = memory.ddof * memory.lost[k]
+        for j in range(features):
+            pooled_squares[j] += squares[k, j]
+            pooled_freedom[j] += max(count[k, j] - lost, 0.0)
+            lackers[j] += 1.0 if count[k, j] == 0 else 0.0
+    status.lacking = False
+    for j in range(features):
+        if 0 < lackers[j] < status.classes:
+            status.lacking = True
+            total = weighted = 0.0
+            for k in range(status.classes):
+                total += count[k, j]
+                weighted += count[k, j] * mean[k, j]
+            shift[j] = weighted / total - overall[j]
+            overall[j] = weighted / total
+            for k in range(status.classes):
+                if count[k, j] == 0:
+                    mean[k, j] = overall[j]
+
+
+@kernel
+def advance(memory: Memory, samples: float) -> None:
+    """Let samples go by. Now and then the moments are faded, which also tops up the regulariser."""
+    status, half_life = memory.status[0], memory.half_life
+    status.elapsed += samples
+    status.faded = 1.0
+    status.priors_fresh = False
+    # A fade rebuilds the inverses at O(d³), so it waits for d samples unless the prior would vanish.
+    if status.elapsed >= min(max(half_life / 2, status.active), 4 * half_life):
+        status.faded = 2.0 ** (-status.elapsed / half_life)
+        _fade(memory, memory.recent, status.faded)
+        _fade(memory, memory.lasting, 2.0 ** (-status.elapsed / memory.lasting_half_life))
+        for k in range(status.classes):
+            memory.lost[k] *= status.faded
+        for j in range(memory.sample.features):
+            memory.pooled_squares[j] *= status.faded
+            memory.pooled_freedom[j] *= status.faded
+            memory.drift[j] = math.nan
+        status.elapsed = 0.0
+    status.unit = 2.0 ** (status.elapsed / half_life)
+
+
+@kernel
+def faded(weight: float, factor: float) -> float:
+    return max(weight * factor, LEAST_WEIGHT) if weight > 0 else 0.0
+
+
+@kernel
+def _fade(memory: Memory, moments: Moments, factor: float) -> None:
+    count, squares = moments.count, moments.squares
+    for k in range(memory.status[0].classes):
+        moments.weight[k] = faded(moments.weight[k], factor)
+        for j in range(memory.sample.features):
+            count[k, j] = faded(count[k, j], factor)
+            squares[k, j] *= factor

@@ -1,0 +1,79 @@
+"""The regulariser's scale for each feature: a power of two near its variance within a class.
+
+It is a function of the statistics alone, so order, batching and merging cannot change it, and it
+changes rarely, so the inverse covariances can be updated rather than rebuilt.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamgda.kernels.compile import kernel
+from streamgda.kernels.state import Memory
+
+# Small integers have variances that lie exactly on a boundary at 0 or at 0.5.
+ROUNDING_OFFSET = 0.47
+
+
+@kernel
+def variance(count: float, mean: float, squares: float) -> float:
+    """The plain variance, or zero where it is no more than the rounding error of the mean."""
+    noise = mean * 2.0**-48
+    return squares / count if squares > count * (noise * noise + 1e-280) else 0.0
+
+
+@kernel
+def rescale(memory: Memory, j: int) -> None:
+    """Set feature j's scale from the geometric mean of the classes' non-zero variances."""
+    status, moments = memory.status[0], memory.lasting
+    count, mean, squares = moments.count, moments.mean, moments.squares
+    varying, logs = 0, 0.0
+    for k in range(status.classes):
+        within = variance(count[k, j], mean[k, j], squares[k, j])
+        if within > 0:
+            varying += 1
+            logs += math.log2(within)
+    low, high, scale = 0.5, 2.0, 0.0
+    if varying:
+        position = logs / varying + ROUNDING_OFFSET
+        scale = 2.0 ** float(math.floor(position))
+        # How far the product of the variances can move before the rounding falls another way.
+        slack = position - math.floor(position)
+        low = 2.0 ** -min(varying * (slack - 1e-9), 500.0)
+        high = 2.0 ** min(varying * (1 - slack - 1e-9), 500.0)
+    else:
+        between = _variance_between_classes(memory, j)
+        if between > 0:
+            scale = 2.0 ** float(math.floor(math.log2(between) + ROUNDING_OFFSET))
+            low = math.inf  # every sample moves this variance
+    memory.drift[j], memory.drift_low[j], memory.drift_high[j] = 1.0, low, high
+    if scale != memory.scale[j]:
+        status.active += int(scale > 0) - int(memory.scale[j] > 0)
+        status.rescaled = True
+        memory.scale[j] = scale
+
+
+@kernel
+def _variance_between_classes(memory: Memory, j: int) -> float:
+    count, mean = memory.lasting.count, memory.lasting.mean
+    total = centre = squares = 0.0
+    for k in range(memory.status[0].classes):
+        if count[k, j] > 0:
+            delta, share = mean[k, j] - centre, count[k, j] / (total + count[k, j])
+            squares += delta * delta * total * share
+            centre = centre + share * delta if total else mean[k, j]
+            total += count[k, j]
+    return variance(total, centre, squares)
+
+
+@kernel
+def rescale_drifted(memory: Memory) -> None:
+    drift, low, high = memory.drift, memory.drift_low, memory.drift_high
+    features = memory.sample.features
+    steady = 0
+    for j in range(features):
+        steady += (low[j] <= drift[j]) & (drift[j] < high[j])
+    if steady < features:
+        for j in range(features):
+            if not low[j] <= drift[j] < high[j]:
+                rescale(memory, j)

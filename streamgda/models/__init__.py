@@ -1,0 +1,1 @@
+"""The estimators, and what lies between them and the kernels."""

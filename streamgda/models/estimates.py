@@ -1,0 +1,92 @@
+"""The statistics as users read them. An adaptive model shows those of its first member."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamgda.kernels.state import DIAGONAL, POOLED, Floats
+from streamgda.models.learnt import Learnt
+from streamgda.values import Category
+
+
+def counts(learnt: Learnt) -> dict[Any, float]:
+    memory = learnt.engine.core.members[0].memory
+    weights = memory.recent.weight / memory.status["unit"]
+    return dict(zip(learnt.schema.class_slots, weights.tolist(), strict=False))
+
+
+def means(learnt: Learnt) -> dict[Any, Floats]:
+    mean = learnt.engine.core.members[0].memory.recent.mean[:, : learnt.engine.sizes.features]
+    return dict(zip(learnt.schema.class_slots, mean.copy(), strict=False))
+
+
+def category_probabilities(learnt: Learnt) -> dict[Hashable, dict[Any, dict[Category, float]]]:
+    memory, labels = learnt.engine.core.members[0].memory, learnt.schema.class_slots
+    unit = 2.0 ** (memory.status["tally_elapsed"][0] / memory.half_life)
+    tables = {}
+    for name, codes in learnt.schema.categories.items():
+        tally = memory.tally[list(codes.values()), : len(labels)].T / unit
+        tally[~tally.any(axis=1)] = tally.sum(axis=0)
+        tally += memory.alpha
+        chances = (tally / tally.sum(axis=1, keepdims=True)).tolist()
+        tables[name] = {y: dict(zip(codes, chances[k], strict=True)) for y, k in labels.items()}
+    return tables
+
+
+class Covariances(Mapping[Any, Floats]):
+    """A copy of the statistics that makes each class's matrix on demand.
+
+    A thousand classes with 2,048 features each would otherwise take 31 GiB.
+    """
+
+    def __init__(self, learnt: Learnt) -> None:
+        member, (classes, size, *_) = learnt.engine.core.members[0], learnt.engine.sizes
+        memory = member.memory
+        self._slots = dict(learnt.schema.class_slots)
+        self._shape = member.shape
+        count, squares = (
+            cells[:classes, :size] for cells in (memory.recent.count, memory.recent.squares)
+        )
+        freedom = np.maximum(count - memory.ddof * memory.lost[:classes, None], 0)
+        pooled = _ratio(squares.sum(0), freedom.sum(0), count.sum(0))
+        own = _ratio(squares, freedom, count)
+        self._variances = np.where((count > 0) & (member.shape != POOLED), own, pooled)
+        self._scatter = (member.pooled if member.shape == POOLED else member.own)[
+            :classes, :size, :size
+        ].copy()
+        weight = memory.recent.weight[:classes]
+        degrees = np.maximum(weight - memory.ddof * memory.lost[:classes], 0)
+        self._freedom = degrees.sum(keepdims=True) if member.shape == POOLED else degrees
+
+    def __getitem__(self, label: Any) -> Floats:
+        k = self._slots[label]
+        variances = self._variances[k]
+        if self._shape == DIAGONAL:
+            return np.diag(variances)
+        g = 0 if self._shape == POOLED else k
+        # With gaps, correlations come from the scatter and variances from the values that were there.
+        divisor = np.maximum(
+            _ratio(self._scatter[g].diagonal(), variances, variances), self._freedom[g]
+        )
+        root = np.sqrt(_ratio(np.ones_like(divisor), divisor, divisor))
+        matrix: Floats = self._scatter[g] * np.outer(root, root)
+        np.fill_diagonal(matrix, variances)
+        return matrix
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._slots)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __repr__(self) -> str:
+        return repr(dict(self)) if len(self) <= 32 else f"<covariances of {len(self)} classes>"
+
+
+def _ratio(top: Floats, bottom: Floats, otherwise: Floats) -> Floats:
+    """top / bottom, or top / otherwise where bottom is zero, or zero where both are."""
+    bottom = np.where(bottom > 0, bottom, otherwise)
+    return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 0)

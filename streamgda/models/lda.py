@@ -1,0 +1,77 @@
+"""Linear discriminant analysis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from streamgda.kernels.state import POOLED, Floats
+from streamgda.models import fisher, rows
+from streamgda.models.base import SingleModel
+from streamgda.models.frames import Batch
+from streamgda.models.rows import Features
+
+
+class LDA(SingleModel):
+    """Each class is a Gaussian, and all share one covariance matrix.
+
+    A predict and a learn cost O(d² + Kd) for K classes and d features.
+
+    Parameters
+    ----------
+    regularization
+        Pseudo-samples of a diagonal covariance at each feature's own scale. It has no unit, and
+        its effect fades as data arrives.
+    alpha
+        Laplace's correction: the count added to each class, and to each value of a category.
+    ddof
+        1 for unbiased covariances, 0 for maximum likelihood.
+    priors
+        A fixed weight for each label, or "uniform". By default they are learnt.
+    half_life
+        The age, in samples, at which a sample counts half. By default nothing is forgotten.
+    categorical
+        The features whose numbers are codes.
+    sparse
+        Whether an absent key means zero. By default it means missing.
+
+    >>> model = LDA()
+    >>> model.learn_one({"x": 0}, "a")
+    >>> model.learn_one({"x": 9}, "b")
+    >>> model.predict_one({"x": 8})
+    'b'
+    """
+
+    kind = "lda"
+    _shape = POOLED
+
+    @property
+    def coefficients(self) -> dict[Any, Floats]:
+        """By label: `coefficients @ x + intercepts` is the class's score for a complete row."""
+        return dict(zip(self.classes, fisher.coefficients(self._learnt), strict=True))
+
+    @property
+    def intercepts(self) -> dict[Any, float]:
+        means, priors = self.means, self.predict_log_proba_one(dict.fromkeys(self.features))
+        return {
+            label: priors[label] - 0.5 * float(slopes @ means[label])
+            for label, slopes in self.coefficients.items()
+        }
+
+    @property
+    def explained(self) -> Floats:
+        """The share of the variance between classes that each of Fisher's axes carries."""
+        return fisher.projection(self._learnt).shares.copy()
+
+    def transform_one(self, x: Features) -> dict[str, float]:
+        """The sample on Fisher's axes LD1, LD2..., along which each class has unit variance."""
+        position = fisher.project(self._learnt, rows.as_table(self._learnt, x))[0]
+        return dict(zip(_axis_names(len(position)), position.tolist(), strict=True))
+
+    def transform_many(self, X: Any) -> Any:
+        batch = Batch(X, self._learnt.schema)
+        positions = fisher.project(self._learnt, batch.checked())
+        return batch.matrix(positions, _axis_names(positions.shape[1]))
+
+
+def _axis_names(count: int) -> list[str]:
+    return [f"LD{axis + 1}" for axis in range(count)]

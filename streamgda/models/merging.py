@@ -1,0 +1,154 @@
+"""Joining statistics that were gathered apart, by Chan, Golub and LeVeque's formula (1979)."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamgda.errors import LimitError
+from streamgda.kernels.state import Floats, Integers, Member, Memory, Moments
+from streamgda.models.learnt import Learnt
+from streamgda.models.schema import Names
+
+
+class Part(NamedTuple):
+    """Moments of some classes, over all of a model's features."""
+
+    weight: Floats  # (classes,)
+    count: Floats  # (classes, features), like the rest
+    mean: Floats
+    squares: Floats
+
+
+def join_moments(moments: Moments, classes: Integers, part: Part) -> Floats:
+    """Add a part. Returns, by class, the vector whose outer product the scatter is still owed."""
+    cells = classes, slice(part.count.shape[1])
+    had, mean = moments.count[cells], moments.mean[cells]
+    total = had + part.count
+    share = np.divide(part.count, total, out=np.zeros_like(total), where=total > 0)
+    rest = np.divide(had, total, out=np.ones_like(total), where=total > 0)
+    delta = part.mean - mean
+    owed: Floats = delta * np.sqrt(had * share)
+    moments.weight[classes] += part.weight
+    moments.count[cells] = total
+    moments.mean[cells] = np.where(share < 0.5, mean + share * delta, part.mean - rest * delta)
+    moments.squares[cells] += part.squares + owed * owed
+    return owed
+
+
+def join_owed(member: Member, classes: Integers, owed: Floats) -> None:
+    size = owed.shape[1]
+    if len(member.pooled):
+        member.pooled[0, :size, :size] += owed.T @ owed
+    for k, vector in zip(classes, owed, strict=True) if len(member.own) else ():
+        if vector.any():
+            member.own[k, :size, :size] += np.outer(vector, vector)
+
+
+def square(slots: Integers) -> Any:
+    """The index of those rows and columns; a slice where that will do, since it is far quicker."""
+    if np.array_equal(slots, np.arange(len(slots))):
+        return slice(len(slots)), slice(len(slots))
+    return np.ix_(slots, slots)
+
+
+class _Match(NamedTuple):
+    """Pairs of slots that hold the same name in two models."""
+
+    ours: Integers
+    theirs: Integers
+
+
+def _match(ours: list[int | None]) -> _Match:
+    pairs = [(slot, other) for other, slot in enumerate(ours) if slot is not None]
+    return _Match(*np.array(pairs, np.int64).reshape(-1, 2).T)
+
+
+def merge(ours: Learnt, theirs: Learnt, trim: bool) -> None:
+    names, schema = theirs.schema.names, ours.schema
+    if not names.classes:
+        return
+    ours.admit(_what_fits(ours, names) if trim else names)
+    classes = _match([schema.class_slots.get(label) for label in names.classes])
+    features = _match([schema.numeric.get(name) for name in names.numeric])
+    values = _match([schema.categories.get(name, {}).get(value) for name, value in names.values])
+    core, other = ours.engine.core, theirs.engine.core
+    for memory, added in zip(core.memories, other.memories, strict=True):
+        owed = _join_memory(memory, added, classes, features, schema.sparse)
+        _join_tallies(memory, added, classes, values, ours)
+        factor = _exchange_rate(memory, added, memory.half_life)
+        cells, their_cells = square(features.ours), square(features.theirs)
+        for member, partner in zip(core.members, other.members, strict=True):
+            if member.memory is memory:
+                if len(member.pooled):
+                    member.pooled[0][cells] += factor * partner.pooled[0][their_cells]
+                for k, their_k in zip(*classes, strict=True) if len(member.own) else ():
+                    member.own[k][cells] += factor * partner.own[their_k][their_cells]
+                join_owed(member, classes.ours, owed)
+    for name in ("samples", "loss", "loss_weight", "loss_count"):
+        getattr(core, name)[...] += getattr(other, name)
+    ours.engine.refresh()
+    ours.derived.clear()
+
+
+def _what_fits(ours: Learnt, names: Names) -> Names:
+    """Leave out the latest names, of whichever kind is most numerous, until the rest fit."""
+    new = Names(list(names.classes), list(names.numeric), list(names.values))
+    while True:
+        try:
+            ours.check(new)
+        except LimitError:
+            ours.note("a merge left out classes, features or values that were past the limits")
+            most: list[Any] = max(new.classes, new.numeric, new.values, key=len)
+            del most[-max(len(most) // 16, 1) :]
+        else:
+            return new
+
+
+def _exchange_rate(ours: Memory, theirs: Memory, half_life: float, clock: str = "elapsed") -> float:
+    """Each memory counts in its own unit. This rate makes their newest samples weigh the same."""
+    return float(2.0 ** ((ours.status[clock][0] - theirs.status[clock][0]) / half_life))
+
+
+def _join_memory(
+    ours: Memory, theirs: Memory, classes: _Match, features: _Match, sparse: bool
+) -> Floats:
+    size = ours.sample.features
+
+    def aligned(moments: Moments, half_life: float) -> Part:
+        factor = _exchange_rate(ours, theirs, half_life)
+        weight = factor * moments.weight[classes.theirs]
+        count, mean, squares = np.zeros((3, len(weight), size))
+        if sparse:
+            count += weight[:, None]
+        cells = np.ix_(classes.theirs, features.theirs)
+        count[:, features.ours] = factor * moments.count[cells]
+        mean[:, features.ours] = moments.mean[cells]
+        squares[:, features.ours] = factor * moments.squares[cells]
+        return Part(weight, count, mean, squares)
+
+    if ours.lasting is not ours.recent:
+        join_moments(ours.lasting, classes.ours, aligned(theirs.lasting, ours.lasting_half_life))
+    part = aligned(theirs.recent, ours.half_life)
+    lost = _exchange_rate(ours, theirs, ours.half_life) * theirs.lost[classes.theirs]
+    owed = join_moments(ours.recent, classes.ours, part)
+    share = part.weight / ours.recent.weight[classes.ours]
+    ours.lost[classes.ours] += (lost - ours.lost[classes.ours]) * share
+    ours.status["uneven"] |= theirs.status["uneven"] | (part.count != part.weight[:, None]).any()
+    return owed
+
+
+def _join_tallies(
+    ours: Memory, theirs: Memory, classes: _Match, values: _Match, learnt: Learnt
+) -> None:
+    schema = learnt.schema
+    if not len(values.ours):
+        return
+    factor = _exchange_rate(ours, theirs, ours.half_life, "tally_elapsed")
+    added = factor * theirs.tally[np.ix_(values.theirs, classes.theirs)]
+    ours.tally[np.ix_(values.ours, classes.ours)] += added
+    for name, slot in schema.textual.items():
+        tally = ours.tally[list(schema.categories[name].values())]
+        ours.tally_total[slot] = tally.sum(axis=0)
+        ours.values_seen[slot] = tally.any(axis=1).sum()

@@ -1,0 +1,20 @@
+"""Naive Bayes over numbers and categories."""
+
+from streamgda.kernels.state import DIAGONAL
+from streamgda.models.base import SingleModel
+
+
+class NaiveBayes(SingleModel):
+    """Each class has a variance for each feature, and features are independent within it.
+
+    A predict and a learn cost O(Kd) for K classes and d features. The parameters are those of `LDA`.
+
+    >>> model = NaiveBayes()
+    >>> model.learn_one({"age": 31, "plan": "free"}, "leaves")
+    >>> model.learn_one({"age": 58, "plan": "paid"}, "stays")
+    >>> model.predict_one({"plan": "paid"})
+    'stays'
+    """
+
+    kind = "nb"
+    _shape = DIAGONAL

@@ -1,0 +1,123 @@
+"""One sample on its way to a kernel: text, gaps, vectors, new names and errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.errors import BadValueError
+from streamgda.kernels import entry
+from streamgda.kernels.entry import REFUSED
+from streamgda.kernels.state import Floats
+from streamgda.models.learnt import Learnt
+from streamgda.models.running import align
+from streamgda.models.schema import Names, Schema
+from streamgda.table import Table
+from streamgda.values import check_label, check_weight
+
+__all__ = ["REFUSED", "UNPACKABLE", "Features", "as_mapping", "as_table", "pack"]
+
+Features = Mapping[Any, Any] | Sequence[Any] | NDArray[Any]
+
+
+def _plain_number(value: Any) -> float:
+    if isinstance(value, np.floating | np.integer) and not isinstance(value, np.timedelta64):
+        return float(value)
+    raise TypeError
+
+
+pack = msgspec.msgpack.Encoder(enc_hook=_plain_number).encode
+# What packing or a look-up raises for a sample that needs the value rule applied in full.
+UNPACKABLE = (KeyError, TypeError, ValueError, OverflowError)
+
+
+def as_mapping(schema: Schema, x: Any) -> Mapping[Any, Any]:
+    if type(x) is dict or isinstance(x, Mapping):
+        return x
+    if hasattr(x, "items"):  # a row of a pandas DataFrame
+        return dict(x.items())
+    if isinstance(x, list | tuple) or np.ndim(x) == 1:
+        values = x if isinstance(x, list | tuple) else x.tolist()
+        return dict(zip(schema.name_columns(len(values)), values, strict=True))
+    raise BadValueError(
+        f"a sample is a dict of features or a flat vector, not this {type(x).__name__}"
+    )
+
+
+def as_table(learnt: Learnt, x: Any) -> Table:
+    schema = learnt.schema
+    return Table.from_rows([schema.checked(as_mapping(schema, x))], schema.declared)[0]
+
+
+def _ask(schema: Schema, x: Any, kernel: Callable[..., int], handle: Any, *rest: Any) -> int:
+    """Call a predicting kernel, with as little reading of the sample as it will accept."""
+    x = as_mapping(schema, x)
+    if not schema.class_slots:
+        schema.checked(x)
+        return entry.NO_ANSWER
+    try:
+        answer = kernel(handle, pack(schema.read(x)[0]), *rest)
+    except OverflowError:
+        answer = REFUSED
+    if answer == REFUSED:
+        answer = kernel(handle, pack(schema.read(schema.checked(x))[0]), *rest)
+    return answer
+
+
+def predict(learnt: Learnt, x: Any) -> Any:
+    best = _ask(learnt.schema, x, learnt.engine.predict_row, learnt.engine.handle)
+    return learnt.schema.names.classes[best] if best >= 0 else None
+
+
+def forecast(learnt: Learnt, x: Any, parts: int) -> Floats:
+    """The probabilities, and with more `parts` each member's after them."""
+    schema, engine = learnt.schema, learnt.engine
+    out = np.empty(parts * len(schema.class_slots))
+    try:
+        if type(x) is dict and len(x) == schema.plain_size:
+            if engine.forecast_row(engine.handle, pack(schema.take_plain(x)), out) != REFUSED:
+                return out
+    except UNPACKABLE:
+        pass
+    _ask(schema, x, engine.forecast_row, engine.handle, out)
+    return out
+
+
+def learn(learnt: Learnt, x: Any, y: Any, w: Any) -> None:
+    schema, engine = learnt.schema, learnt.engine
+    x = as_mapping(schema, x)
+    row, unknown = schema.read(x)
+    try:
+        label = schema.class_slots[y]
+        if unknown is None and engine.learn_row(engine.handle, pack(row), label, w) != REFUSED:
+            return
+    except UNPACKABLE:
+        pass
+    learn_checked(learnt, x, y, w)
+
+
+def learn_checked(
+    learnt: Learnt, x: Any, y: Any, w: Any, said: tuple[Floats, Sequence[Any]] | None = None
+) -> None:
+    """Check everything, then give slots to what is new, then learn."""
+    schema, engine = learnt.schema, learnt.engine
+    checked, weight = schema.checked(as_mapping(schema, x)), check_weight(w)
+    check_label(y)
+    if not weight:
+        return
+    row, unknown = schema.read(checked)
+    if unknown or y not in schema.class_slots:
+        unknown = unknown or Names()
+        unknown.classes.append(y)
+        learnt.admit(unknown)
+        row, _ = schema.read(checked)
+    arguments = engine.handle, pack(row), schema.class_slots[y], weight
+    if said is None:
+        engine.learn_row(*arguments)
+    else:
+        engine.learn_late_row(*arguments, align(schema, *said))
+    learnt.report()

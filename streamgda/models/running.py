@@ -1,0 +1,149 @@
+"""Taking a model through a table, step by step, in one compiled call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from streamgda.errors import BadValueError
+from streamgda.kernels import entry
+from streamgda.kernels.state import Floats, Integers, Member
+from streamgda.models.learnt import Learnt
+from streamgda.models.schema import Names, Schema
+from streamgda.steps import NO_LABEL, Forecasts, Outcome, Steps
+from streamgda.table import MISSING, Table, recode
+from streamgda.values import LARGEST_WEIGHT, check_label, check_weight
+
+
+def first_seen(codes: Integers, size: int) -> list[int]:
+    """The distinct codes from 0 to size - 1, in the order in which they first occur."""
+    first = np.full(size + 1, len(codes))  # the last stands for -1
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    order: list[int] = np.argsort(first[:-1])[: (first[:-1] < len(codes)).sum()].tolist()
+    return order
+
+
+def learning_labels(steps: Steps) -> Integers:
+    """The steps' labels, without those that weigh nothing."""
+    if ((steps.weights > 0) & (steps.weights <= LARGEST_WEIGHT)).all():
+        return steps.labels
+    for weight in np.unique(steps.weights[steps.labels != NO_LABEL]).tolist():
+        check_weight(weight)
+    return np.where(steps.weights > 0, steps.labels, NO_LABEL)
+
+
+def names_learnt(schema: Schema, table: Table, steps: Steps) -> Names:
+    """The names that the steps would learn, leaving out features that have slots already."""
+    if len(steps.rows) and not 0 <= steps.rows.min() <= steps.rows.max() < len(table):
+        raise BadValueError(f"a step names a row outside the table's {len(table)}")
+    labels = learning_labels(steps)
+    rows = steps.rows[labels != NO_LABEL]
+    used = [steps.classes[code] for code in first_seen(labels, len(steps.classes))]
+    names = Names(list(dict.fromkeys(used)))
+    for label in names.classes:
+        if label not in schema.class_slots:
+            check_label(label)
+    for column, name in enumerate(table.numeric):
+        if name not in schema.numeric:
+            numbers = table.numbers[rows, column]
+            if (np.abs(numbers) > 0 if schema.sparse else numbers == numbers).any():
+                names.numeric.append(name)
+    for column, (name, values) in enumerate(zip(table.textual, table.categories, strict=True)):
+        order = first_seen(table.codes[rows, column].astype(np.int64), len(values))
+        names.values += [(name, values[code]) for code in order]
+    return names
+
+
+def as_rows(schema: Schema, table: Table) -> entry.Rows:
+    codes = np.full((len(table), len(schema.textual)), MISSING, np.int32)
+    for column, (name, values) in enumerate(zip(table.textual, table.categories, strict=True)):
+        if known := schema.categories.get(name):
+            moved = [known.get(value, MISSING) for value in values]
+            codes[:, schema.textual[name]] = recode(table.codes[:, column], moved)
+    return entry.Rows(
+        np.require(table.numbers, np.float64, "CWA"),
+        slots_of(schema.numeric, table.numeric),
+        0.0 if schema.sparse else np.nan,
+        codes,
+    )
+
+
+def slots_of(slots: dict[Hashable, int], names: Sequence[Hashable]) -> Integers:
+    return np.array([slots.get(name, MISSING) for name in names], np.int64)
+
+
+def run(
+    learnt: Learnt,
+    table: Table,
+    steps: Steps,
+    forecasts: Forecasts | None = None,
+    with_probabilities: bool = True,
+) -> Outcome:
+    schema, engine = learnt.schema, learnt.engine
+    labels = learning_labels(steps)
+    learnt.admit(names_learnt(schema, table, steps))
+    size, classes, members = len(table), len(schema.class_slots), len(engine.core.members)
+    best, known = np.full(size, NO_LABEL), np.zeros(size, np.int64)
+    answering = with_probabilities and steps.predict.any()
+    probabilities = np.zeros((size if answering else 0, classes))
+    recalling = members > 1 and (answering or forecasts is not None)
+    said = np.zeros((size if recalling else 0, members, classes + 1))
+    has_said = np.zeros(len(said), np.bool_)
+    if recalling and forecasts is not None:
+        said[forecasts.rows] = align(schema, forecasts.members, forecasts.classes)
+        has_said[forecasts.rows] = True
+    if classes:
+        entry.run_steps(
+            engine.handle,
+            as_rows(schema, table),
+            (
+                np.require(steps.rows, np.int64, "CW"),
+                np.require(steps.predict, np.bool_, "CW"),
+                recode(labels, slots_of(schema.class_slots, steps.classes)).astype(np.int64),
+                np.require(steps.weights, np.float64, "CW"),
+            ),
+            (best, known, probabilities),
+            said,
+            has_said,
+        )
+    learnt.report()
+    return Outcome(
+        list(schema.names.classes),
+        probabilities if answering else np.zeros((size, classes)),
+        best,
+        known,
+        (said if recalling else np.zeros((size, members, 1)))[:, :, :-1] if members > 1 else None,
+    )
+
+
+def align(schema: Schema, members: Floats, classes: Sequence[Hashable]) -> Floats:
+    """Forecasts by this model's classes, and a last column for the classes that it lacks.
+
+    That column is the length of what they were given, which is all that a Brier loss needs.
+    """
+    slots = slots_of(schema.class_slots, classes)
+    aligned = np.zeros((*members.shape[:-1], len(schema.class_slots) + 1))
+    aligned[..., slots[slots != MISSING]] = members[..., slots != MISSING]
+    aligned[..., -1] = np.linalg.norm(members[..., slots == MISSING], axis=-1)
+    return aligned
+
+
+def only_predict(size: int) -> Steps:
+    return Steps(np.arange(size), np.ones(size, bool), np.full(size, NO_LABEL), np.ones(size), [])
+
+
+def examine(learnt: Learnt, table: Table) -> tuple[Floats, Floats]:
+    """Each row's log probabilities and novelty."""
+    logs = np.empty((len(table), len(learnt.schema.class_slots)))
+    novelty = np.zeros(len(table))
+    if logs.size:
+        entry.examine_rows(learnt.engine.handle, as_rows(learnt.schema, table), logs, novelty)
+    return logs, novelty
+
+
+def fresh_member(learnt: Learnt) -> Member:
+    """The first member, with its inverses and priors up to date."""
+    if learnt.schema.class_slots:
+        run(learnt, Table.from_numbers([], np.empty((1, 0))), only_predict(1), None, False)
+    return learnt.engine.core.members[0]

@@ -1,0 +1,159 @@
+"""The model file: a marker, a version, a checksum, and one MessagePack map of plain data."""
+
+from __future__ import annotations
+
+import datetime
+import struct
+import zlib
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.errors import ModelFileError
+from streamgda.models.engine import Arrays
+from streamgda.models.learnt import Stored
+from streamgda.models.schema import Names
+
+MARKER = b"streamgda model\n"
+VERSION = 1
+_HEADER = struct.Struct(f"<{len(MARKER)}sII")
+
+# Types of labels and feature names that MessagePack would lose, each with its way back from text.
+_FROM_TEXT: dict[type, Callable[[str], Any]] = {
+    int: int,
+    Decimal: Decimal,
+    datetime.date: datetime.date.fromisoformat,
+    datetime.datetime: datetime.datetime.fromisoformat,
+}
+_TEXT_TYPES = {kind.__name__: read for kind, read in _FROM_TEXT.items()}
+_CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "list": list}
+
+
+class Document(msgspec.Struct):
+    kind: str
+    settings: dict[str, Any]
+    classes: list[Any]
+    numeric: list[Any]
+    textual: list[Any]
+    values: list[tuple[int, str | bool]]  # an index into `textual`, and the category
+    notes: list[str]
+    metadata: dict[str, Any]
+    arrays: dict[str, memoryview]  # little-endian; a stack of matrices as its lower triangles
+
+
+def encode(
+    kind: str,
+    settings: dict[str, Any],
+    stored: Stored,
+    metadata: dict[str, Any],
+) -> bytes:
+    names, statistics, notes = stored
+    textual = {name: None for name, _ in names.values}
+    slots = {name: slot for slot, name in enumerate(textual)}
+    document = Document(
+        kind,
+        {name: _tag(value) for name, value in settings.items()},
+        [*map(_tag, names.classes)],
+        [*map(_tag, names.numeric)],
+        [*map(_tag, textual)],
+        [(slots[name], value) for name, value in names.values],
+        notes,
+        metadata,
+        {name: _cells(array) for name, array in statistics.items() if array.size},
+    )
+    try:
+        body = msgspec.msgpack.encode(document)
+    except (TypeError, UnicodeError, OverflowError) as error:
+        raise ModelFileError(f"the model cannot be saved: {error}") from None
+    return _HEADER.pack(MARKER, VERSION, zlib.crc32(body)) + body
+
+
+def decode(data: bytes) -> Document:
+    if not data.startswith(MARKER):
+        raise ModelFileError("this is not a streamgda model, or its beginning is damaged")
+    if len(data) < _HEADER.size:
+        raise ModelFileError("the model is damaged: it was cut short")
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version > VERSION:
+        raise ModelFileError(
+            f"the model has format version {version}, which is newer than the version {VERSION} "
+            "that this streamgda reads; upgrade streamgda"
+        )
+    body = memoryview(data)[_HEADER.size :]
+    if version < 1 or zlib.crc32(body) != checksum:
+        raise ModelFileError("the model is damaged or was cut short: its checksum does not match")
+    return msgspec.msgpack.decode(body, type=Document)
+
+
+def read_settings(document: Document) -> dict[str, Any]:
+    return {name: _untag(value) for name, value in document.settings.items()}
+
+
+def read_names(document: Document) -> Names:
+    textual = [*map(_untag, document.textual)]
+    names = Names(
+        [*map(_untag, document.classes)],
+        [*map(_untag, document.numeric)],
+        [(textual[slot], value) for slot, value in document.values],
+    )
+    if any(len(set(group)) < len(group) for group in vars(names).values()):
+        raise ValueError("a name is there twice")
+    return names
+
+
+def read_arrays(document: Document, views: Arrays) -> None:
+    """Fill an empty engine's statistics."""
+    for name, view in views.items():
+        if not view.size:
+            continue
+        cells = np.frombuffer(document.arrays[name], view.dtype.newbyteorder("<"))
+        signed = view.ndim == 3 or name.endswith(("mean", "loss"))
+        if not np.isfinite(cells).all() or not (signed or (cells >= 0).all()):
+            raise ValueError(f"{name} holds an impossible number")
+        if view.ndim == 3:
+            lower = np.tri(view.shape[1], dtype=bool)
+            for matrix, triangle in zip(view, cells.reshape(len(view), -1), strict=True):
+                matrix[lower] = matrix.T[lower] = triangle
+        else:
+            view[...] = cells.reshape(view.shape)
+
+
+def _cells(array: NDArray[Any]) -> memoryview:
+    if array.ndim == 3:
+        lower = np.tri(array.shape[1], dtype=bool)
+        array = np.array([matrix[lower] for matrix in array])
+    return memoryview(np.ascontiguousarray(array, array.dtype.newbyteorder("<"))).cast("B")
+
+
+def _tag(value: Any) -> Any:
+    """The value itself where MessagePack keeps its type, and otherwise [type, contents]."""
+    kind = type(value)
+    if value is None or kind in (str, bool, float, bytes) or (kind is int and abs(value) < 2**63):
+        return value
+    if kind in _FROM_TEXT:
+        return [kind.__name__, str(value)]
+    if kind in _CONTAINERS.values():
+        return [kind.__name__, [*map(_tag, value)]]
+    if kind is dict:
+        return ["dict", [*map(_tag, value.items())]]
+    if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
+        return ["numpy", [value.dtype.str, value.item()]]
+    raise ModelFileError(
+        f"the model cannot be saved: {value!r} is a {kind.__name__}, and a model file holds only "
+        "plain data; use text, numbers, dates or tuples of them as labels and feature names"
+    )
+
+
+def _untag(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind, contents = value
+    if kind == "numpy":
+        return np.dtype(contents[0]).type(contents[1])
+    if kind in _TEXT_TYPES:
+        return _TEXT_TYPES[kind](contents)
+    return (dict if kind == "dict" else _CONTAINERS[kind])(map(_untag, contents))
