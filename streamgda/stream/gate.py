@@ -1,0 +1,133 @@
+"""Keeping out the events that would make a model large and slow for good."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamgda.errors import LimitError
+from streamgda.limits import MAX_CLASSES, MAX_FEATURES
+from streamgda.steps import NO_LABEL
+from streamgda.stream.documents import listed
+from streamgda.stream.events import SAMPLE, Events, Problem, presence
+
+SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
+_SPARSE_ALLOWANCE = 8  # one document can bring many new words
+_MANY_FRACTIONS = 24  # more than ratings in half stars have
+_MANY_NUMBERS = 256
+
+
+@dataclass
+class Gate:
+    """Decides by the partition's own earlier events alone, so batches and workers agree."""
+
+    features: set[Hashable] = field(default_factory=set)
+    classes: set[Hashable] = field(default_factory=set)
+    samples: int = 0
+    labels: int = 0
+
+    def admit(
+        self, events: Events, max_new: int | None, sparse: bool, target: str, declared: bool
+    ) -> dict[int, Problem]:
+        """Why some events may not pass. With `max_new` of None, features are not looked at.
+
+        Raises LimitError if the target is no class. `declared` vouches that its numbers are.
+        """
+        is_sample, labelled = events.kinds == SAMPLE, events.labels != NO_LABEL
+        new = _Novelties(events, self, sparse, max_new is not None)
+        samples, labels = self.samples + is_sample.cumsum(), self.labels + labelled.cumsum()
+        refused: dict[int, Problem] = {}
+        refused_samples = refused_labels = 0
+        for row in new.rows:
+            names, label = new.features_of(row), new.class_of(row)
+            problem = None
+            if names and max_new is not None:
+                settled = samples[row] - refused_samples > SETTLED
+                problem = self._too_wide(names, max_new, sparse, settled)
+            if label is not None and not problem:
+                problem = self._too_many_classes(
+                    int(labels[row]) - refused_labels, target, declared
+                )
+            if problem:
+                refused[row] = problem
+                refused_samples += int(is_sample[row])
+                refused_labels += int(labelled[row])
+                continue
+            self.features.update(names)
+            if label is not None:
+                self.classes.add(label)
+        self.samples += int(is_sample.sum()) - refused_samples
+        self.labels += int(labelled.sum()) - refused_labels
+        return refused
+
+    def _too_wide(
+        self, names: list[Hashable], max_new: int, sparse: bool, settled: bool
+    ) -> Problem | None:
+        known = len(self.features)
+        if known + len(names) > MAX_FEATURES:
+            remedy = f"past the limit of {MAX_FEATURES:,}; use --field or --ignore"
+        elif settled and len(names) > max(known, max_new * (_SPARSE_ALLOWANCE if sparse else 1)):
+            remedy = "at once; if they belong, raise --max-new-features"
+        else:
+            return None
+        some = listed(sorted(names, key=str), 3)
+        reason = f"{len(names):,} new features ({some}) would join {known:,} {remedy}"
+        return Problem("too_wide", reason)
+
+    def _too_many_classes(self, labels: int, target: str, declared: bool) -> Problem | None:
+        count = len(self.classes)
+        young = labels < SETTLED * count
+        if young and not declared and count in (_MANY_FRACTIONS, _MANY_NUMBERS):
+            self.refuse_quantity(labels - 1, target, whole_numbers=count == _MANY_NUMBERS)
+        if count < MAX_CLASSES:
+            return None
+        if young:
+            raise LimitError(
+                f"the target {target!r} has more than {MAX_CLASSES:,} different values in its "
+                f"first {labels:,} labels, which is past the limit on classes. Is it an id?"
+            )
+        return Problem("too_many_classes", f"a new class is past the limit of {MAX_CLASSES:,}")
+
+    def refuse_quantity(self, labels: int, target: str, whole_numbers: bool) -> None:
+        """Raise if the classes so far are fractions, or lie too far apart to be class numbers."""
+        numbers = sorted(label for label in self.classes if isinstance(label, int | float))
+        fractions = [number for number in numbers if isinstance(number, float)]
+        mostly_numbers = 2 * len(numbers) > len(self.classes)
+        spread = whole_numbers and mostly_numbers and numbers[-1] - numbers[0] > MAX_CLASSES
+        if spread or 4 * len(fractions) > len(self.classes):
+            raise LimitError(
+                f"the target {target!r} is a quantity, not a class: {labels:,} labels hold "
+                f"{len(numbers):,} different numbers from {numbers[0]} to {numbers[-1]}. Group "
+                "them into ranges, or if each is a class, name the target in --categorical."
+            )
+
+
+class _Novelties:
+    """The rows of a batch that have a feature or a class which the gate did not know before it."""
+
+    def __init__(self, events: Events, gate: Gate, sparse: bool, with_features: bool) -> None:
+        self._gate, self._events = gate, events
+        names = [*events.table.numeric, *events.table.textual] if with_features else []
+        columns = [n for n, name in enumerate(names) if name not in gate.features]
+        self._names = [names[n] for n in columns]
+        self._present = np.zeros((len(events), 0), bool)
+        if columns:
+            is_sample = events.kinds == SAMPLE
+            self._present = presence(events.table, sparse)[:, columns] & is_sample[:, None]
+        unknown = np.array([*(label not in gate.classes for label in events.classes), False])
+        self.rows = np.flatnonzero(self._present.any(axis=1) | unknown[events.labels]).tolist()
+
+    def features_of(self, row: int) -> list[Hashable]:
+        known = self._gate.features
+        if not self._names or known.issuperset(self._names):
+            self._names = []
+            return []
+        names = [self._names[n] for n in np.flatnonzero(self._present[row]).tolist()]
+        return [name for name in names if name not in known]
+
+    def class_of(self, row: int) -> Hashable | None:
+        code = self._events.labels[row]
+        label = None if code == NO_LABEL else self._events.classes[code]
+        return None if label in self._gate.classes else label
