@@ -1,0 +1,148 @@
+"""Predictions as CSV, TSV or JSON Lines, one row for each event that was predicted."""
+
+import io
+import os
+import tempfile
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from streamgda.errors import SettingsError
+from streamgda.files.output import open_output
+from streamgda.stream.events import read_id
+from streamgda.stream.results import Answers, Result
+
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_JSON_SUFFIXES = {"jsonl", "ndjson", "json"}
+# A spreadsheet set to another separator starts a new cell at a semicolon, quoted or not.
+_FORMULA = r"(^|[,;\t\r\n])([\s\"]*[-+=@＝＋－＠])"
+_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?$"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+@contextmanager
+def write_predictions(
+    path: str | os.PathLike[str], models: Sequence[str], format: str | None = None
+) -> Iterator[Callable[[Result], None]]:
+    """Give a function that takes each batch's result. The file appears when the block ends well.
+
+    `format` is "csv", "tsv" or "jsonl". By default the name decides, and failing that it is CSV.
+    """
+    if format not in (None, "jsonl", *_SEPARATORS):
+        raise SettingsError(f"predictions are written as csv, tsv or jsonl, not {format!r}")
+    format = format or Path(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
+    with open_output(path) as file:
+        if format in _JSON_SUFFIXES:
+            yield lambda result: _write_json(file, result, models)
+            return
+        with tempfile.TemporaryFile() as spool:
+            table = _Table(spool, models)
+            yield table.add
+            table.write(file, _SEPARATORS.get(format, ","))
+
+
+def _write_json(file: BinaryIO, result: Result, models: Sequence[str]) -> None:
+    """The fields are those of the predictions topic, with `actual` for a known label."""
+    events, rows = result.events, result.rows
+    columns: dict[str, list[Any]] = {k: list(v) for k, v in _origins(result).items()}
+    if events.ids is not None:
+        columns["id"] = events.ids[rows].tolist()
+    columns["actual"] = [*map([*events.classes, None].__getitem__, events.labels[rows].tolist())]
+    columns |= _json_answers(result.answers[models[0]])
+    columns["model_version"] = result.versions.tolist()
+    if len(models) > 1:
+        answers = {name: _objects(_json_answers(result.answers[name])) for name in models}
+        columns["models"] = _objects(answers)
+    file.write(msgspec.json.Encoder().encode_lines(_objects(columns)))
+
+
+def _json_answers(answers: Answers) -> dict[str, list[Any]]:
+    named = replace(answers, classes=list(map(_name, answers.classes)))
+    return {"label": answers.labels(), "probabilities": named.distributions()}
+
+
+def _objects(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+class _Table:
+    """Holds rows on disk until the end: the header needs every class, and one may come last."""
+
+    def __init__(self, spool: BinaryIO, models: Sequence[str]) -> None:
+        self._spool, self._models = spool, models
+        self._sizes: list[int] = []
+        self._places: dict[str, int] = {}  # each column's group, which orders the header
+
+    def add(self, result: Result) -> None:
+        events, rows = result.events, result.rows
+        groups = [[pl.Series(name, values) for name, values in _origins(result).items()], [], []]
+        if events.ids is not None and any(ids := list(map(read_id, events.ids[rows]))):
+            groups[1].append(pl.Series("id", ids, pl.String))
+        if (events.labels[rows] >= 0).any():
+            groups[2].append(_labels("actual", events.classes, events.labels[rows]))
+        for name in self._models:
+            prefix = f"{name} " if len(self._models) > 1 else ""
+            groups.append(_answer_columns(prefix, result.answers[name]))
+        self._places |= {column.name: i for i, group in enumerate(groups) for column in group}
+        if len(rows):
+            data = io.BytesIO()
+            pl.DataFrame([column for group in groups for column in group]).write_ipc(data)
+            self._sizes.append(self._spool.write(data.getvalue()))
+
+    def write(self, file: BinaryIO, separator: str) -> None:
+        names = sorted(self._places, key=self._places.__getitem__)
+
+        def put(frame: pl.DataFrame) -> None:
+            found = {column.name: column for column in frame}
+            gap = pl.Series([None] * frame.height if len(found) < len(names) else [])
+            cells = {str(i): _as_text(found.get(name, gap), file) for i, name in enumerate(names)}
+            text = pl.DataFrame(cells).write_csv(separator=separator, include_header=False)
+            file.write(text.encode())
+
+        put(pl.DataFrame({name: [name] for name in names}))
+        self._spool.seek(0)
+        for size in self._sizes:
+            put(pl.read_ipc(self._spool.read(size)))
+
+
+def _origins(result: Result) -> dict[str, list[Any]]:
+    events = result.events
+    if events.records is None:
+        assert events.lines is not None
+        return {"line": events.lines[result.rows].tolist()}
+    records = [events.records[row] for row in result.rows.tolist()]
+    return {name: [getattr(r, name) for r in records] for name in ("topic", "partition", "offset")}
+
+
+def _answer_columns(prefix: str, answers: Answers) -> list[pl.Series]:
+    columns = [_labels(f"{prefix}prediction", answers.classes, answers.best)]
+    for k, label in enumerate(answers.classes):
+        chances = np.where(k < answers.known, answers.probabilities[:, k], np.nan)
+        columns.append(pl.Series(f"{prefix}p({_name(label)})", chances, nan_to_null=True))
+    return columns
+
+
+def _labels(name: str, classes: Sequence[Hashable], codes: Any) -> pl.Series:
+    return pl.Series(name, [*map(_name, classes), None], pl.String).gather(codes)
+
+
+def _name(label: Hashable) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def _as_text(cells: pl.Series, file: BinaryIO) -> pl.Series:
+    """Put an apostrophe where a spreadsheet would see a formula, and disarm control codes."""
+    if cells.dtype != pl.String:
+        return cells
+    if file.isatty():
+        cells = cells.str.replace_all(_CONTROL, "\ufffd")
+    if not cells.str.contains(_FORMULA).any():
+        return cells
+    guarded = cells.str.replace_all(_FORMULA, "${1}'${2}")
+    return cells.zip_with(cells.str.contains(_NEGATIVE_NUMBER).fill_null(True), guarded)

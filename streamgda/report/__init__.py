@@ -1,0 +1,1 @@
+"""A replay's results as one self-contained HTML page."""

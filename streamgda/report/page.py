@@ -1,0 +1,109 @@
+"""Putting the report together."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from importlib.resources import files
+from math import isnan
+from typing import TYPE_CHECKING
+
+from streamgda.files.output import open_output
+from streamgda.report import pictures
+from streamgda.report.markup import Markup, join, tag
+from streamgda.report.tables import confusion, table
+
+if TYPE_CHECKING:
+    from streamgda.stream.history import History
+    from streamgda.stream.replay import Replay
+
+_MOST_COLUMNS = 200
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    """<meta http-equiv="Content-Security-Policy" content="default-src 'none';"""
+    """ style-src 'unsafe-inline'">"""
+)
+
+
+def write_report(replay: Replay, path: str | os.PathLike[str]) -> None:
+    """Write one page that runs no script and fetches nothing."""
+    style = Markup(files("streamgda.report").joinpath("style.css").read_text(encoding="utf-8"))
+    head = tag("head", _HEAD, tag("title", f"streamgda: {replay.name}"), tag("style", style))
+    page = tag("html", head, tag("body", *_body(replay)), lang="en")
+    with open_output(path) as file:
+        file.write(f"<!doctype html>\n{page}\n".encode())
+
+
+def _body(replay: Replay) -> Iterator[Markup]:
+    counters = replay.counters
+    yield tag("h1", replay.name)
+    yield tag(
+        "p",
+        f"{counters.events:,} events, {counters.learned:,} learnt, {counters.rejected:,} rejected."
+        " Each sample was predicted before it was learnt.",
+    )
+    if remarks := [*replay.notes, *replay.summary.advice()]:
+        yield tag("ul", *(tag("li", remark) for remark in remarks), class_="advice")
+    yield _figures(replay)
+    if not any(score.scored for score in replay.scores.values()):
+        yield tag("p", "No prediction met a label, so there is nothing to draw.")
+    elif replay.history is not None:
+        yield from _pictures(replay, replay.history)
+    yield _columns(replay)
+
+
+def _figures(replay: Replay) -> Markup:
+    scores = replay.scores | {f"{name} (baseline)": s for name, s in replay.baselines.items()}
+    rows = (
+        (name, _show(s.accuracy, ".2%"), _show(s.macro_f1, ".3f"), _show(s.log_loss, ".3f"))
+        for name, s in scores.items()
+    )
+    return table("figures", ["model", "accuracy", "macro F1", "log loss"], rows)
+
+
+def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
+    yield _section(
+        "Accuracy over time",
+        "The grey baselines say the commonest label so far, and the last label seen.",
+        pictures.accuracy(history, list(replay.scores)),
+    )
+    for name, members in history.weights.items():
+        yield _section(
+            f"Weights of the members: {name}",
+            "Weight moves to the members with short memories when the stream changes.",
+            pictures.weights(history.weight_ends, members),
+        )
+    yield _section(
+        "Confusion matrix",
+        "Rows are true classes and columns are predictions. The shade is the share of the row.",
+        tag("div", *map(confusion, replay.scores, replay.scores.values()), class_="side-by-side"),
+    )
+    yield _section(
+        "Calibration",
+        "Below the diagonal, a model is too sure of itself. Larger dots hold more predictions.",
+        pictures.calibration(history),
+    )
+    yield _section(
+        "The classes on the discriminant axes",
+        f"{len(history.sample):,} samples, seen from where the numeric features part them best.",
+        pictures.discriminants(history, replay.models),
+    )
+
+
+def _columns(replay: Replay) -> Markup:
+    columns = replay.summary.columns()
+    rows = (
+        (name, kind, "" if missing is None else f"{missing:.1%}", detail)
+        for name, kind, missing, detail in columns[:_MOST_COLUMNS]
+    )
+    some = f"The first {_MOST_COLUMNS} of {len(columns):,}." * (len(columns) > _MOST_COLUMNS)
+    listing = table("columns", ["column", "read as", "missing", "values"], rows)
+    return _section("How the columns were read", some, listing)
+
+
+def _section(title: str, explanation: str, content: Markup) -> Markup:
+    return join([tag("h2", title), tag("p", explanation), content])
+
+
+def _show(figure: float, style: str) -> str:
+    return "" if isnan(figure) else format(figure, style)

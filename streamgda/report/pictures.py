@@ -1,0 +1,158 @@
+"""The report's charts."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.models.base import Model
+from streamgda.models.lda import LDA
+from streamgda.report.chart import Axis, Chart, percent
+from streamgda.report.markup import Markup, colours, join, tag
+from streamgda.stream.history import History
+from streamgda.stream.metrics import sorted_labels
+
+_GREY = "#7b8594"
+_BASELINE_DASHES = ("6 4", "2 3")
+_STRETCHES = 60
+_SHORTEST_STRETCH = 20
+_LONGEST_LEGEND = 60
+
+
+def accuracy(history: History, models: Sequence[str]) -> Markup:
+    """The accuracy within each stretch of the stream, and from its start."""
+    ends = history.ends
+    step = int(max(len(ends) // _STRETCHES, np.ceil(_SHORTEST_STRETCH / ends[0])))
+    cuts = np.arange(0, max(len(ends) - step + 1, 1), step)
+    sizes = np.diff(ends, prepend=0)
+    recent = {name: _pooled(curve, sizes, cuts) for name, curve in history.accuracy.items()}
+    stretch_ends = np.append(ends[cuts[1:] - 1], ends[-1])
+    title = f"accuracy in each {stretch_ends[0]:,} samples"
+    # The first few predictions swing between 0 and 100%, and would set the scale.
+    settled = cuts[1] - 1 if len(cuts) > 1 else 0
+    so_far = {name: curve[settled:] for name, curve in history.cumulative.items()}
+    return join(
+        [
+            _curves(title, stretch_ends, recent, models),
+            _curves("accuracy so far", ends[settled:], so_far, models),
+        ]
+    )
+
+
+def calibration(history: History) -> Markup:
+    chart = Chart(
+        Axis("probability given to the predicted class", 0, 1, percent),
+        Axis("share of those predictions that were right", 0, 1, percent),
+        width=480,
+        height=440,
+    )
+    chart.line([0, 1], [0, 1], _GREY, _BASELINE_DASHES[0])
+    curves = history.calibration
+    for (name, bins), colour in zip(curves.items(), colours(len(curves)), strict=True):
+        counts, said, right = (values[bins[0] > 0] for values in bins)
+        chart.line(said, right, colour)
+        for count, x, y in zip(counts, said, right, strict=True):
+            size = 2 + 8 * float(np.sqrt(count / counts.sum()))
+            chart.dots([x], [y], colour, f"{name}: {count:,.0f} predictions", size)
+        chart.explain(name, colour)
+    chart.explain("perfect", _GREY, _BASELINE_DASHES[0])
+    return chart.render("Calibration")
+
+
+def weights(ends: Sequence[int], members: Mapping[str, NDArray[np.float64]]) -> Markup:
+    chart = Chart(_time_axis(ends[-1]), Axis("weight", 0, 1, percent))
+    floor = np.zeros(len(ends))
+    for (name, curve), colour in zip(members.items(), colours(len(members)), strict=True):
+        chart.area(ends, floor, floor + curve, colour, "0.9")
+        chart.explain(name, colour)
+        floor = floor + curve
+    return chart.render("The weight of each member over time")
+
+
+def discriminants(history: History, models: Mapping[str, Model]) -> Markup:
+    """A sample of the stream on Fisher's axes, from the replay's LDA or else from a new one."""
+    rows = [history.sample.row(i) for i in range(len(history.sample))]
+    lda = next((model for model in models.values() if isinstance(model, LDA)), None)
+    if lda is None:
+        numeric = set(history.sample.numeric)
+        rows = [{k: v for k, v in row.items() if k in numeric and type(v) is float} for row in rows]
+        lda = LDA()
+        lda.learn_many(rows, history.sample_labels)
+    shares = lda.explained
+    if not len(shares):
+        return tag(
+            "p", "There are no axes: they need two classes that differ in a numeric feature."
+        )
+    positions = lda.transform_many(rows)
+    classes = sorted_labels(set(history.sample_labels))
+    codes = np.array([*map({c: i for i, c in enumerate(classes)}.get, history.sample_labels)])
+    groups = {label: positions[codes == i] for i, label in enumerate(classes)}
+    axes = [_discriminant_axis(i, positions[:, i], share) for i, share in enumerate(shares[:2])]
+    chart = _scatter(groups, *axes) if len(axes) == 2 else _histograms(groups, axes[0])
+    if len(classes) <= _LONGEST_LEGEND:
+        for label, colour in zip(classes, colours(len(classes)), strict=True):
+            chart.explain(label, colour)
+    only_one = tag("p", "These classes have one axis only, so it is drawn as a histogram.")
+    return join([only_one if len(axes) == 1 else "", chart.render("The classes on Fisher's axes")])
+
+
+def _pooled(
+    curve: NDArray[np.float64], sizes: NDArray[np.int64], cuts: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    known = np.add.reduceat(sizes * ~np.isnan(curve), cuts)
+    return np.add.reduceat(sizes * np.nan_to_num(curve), cuts) / np.where(known, known, np.nan)
+
+
+def _time_axis(end: int) -> Axis:
+    return Axis("labelled samples", 0, end, smallest_step=1)
+
+
+def _curves(
+    title: str,
+    ends: NDArray[np.int64],
+    curves: Mapping[str, NDArray[np.float64]],
+    models: Sequence[str],
+) -> Markup:
+    lowest = np.fmin.reduce(np.concatenate([[0.9], *curves.values()]))
+    y = Axis(title, np.floor(lowest * 10) / 10, 1, percent)
+    chart = Chart(_time_axis(ends[-1]), y, height=280)
+    looks = {name: (c, "none") for name, c in zip(models, colours(len(models)), strict=True)}
+    baselines = [name for name in curves if name not in looks]
+    looks |= {name: (_GREY, _BASELINE_DASHES[i % 2]) for i, name in enumerate(baselines)}
+    for name, (colour, dashes) in looks.items():
+        chart.line(ends, curves[name], colour, dashes)
+        if len(ends) == 1:
+            chart.dots(ends, curves[name], colour, name, 4)
+        chart.explain(name, colour, dashes)
+    return chart.render(title)
+
+
+def _discriminant_axis(index: int, values: NDArray[np.float64], share: float) -> Axis:
+    """A few far points are drawn at the edge, where they cannot squash the rest."""
+    low, high = np.quantile(values, [0.002, 0.998])
+    margin = 0.06 * (high - low) or 1.0
+    title = f"LD{index + 1}: {share:.0%} of the variance between classes"
+    return Axis(title, low - margin, high + margin)
+
+
+def _scatter(groups: Mapping[Hashable, NDArray[np.float64]], x: Axis, y: Axis) -> Chart:
+    chart = Chart(x, y, height=600)
+    largest_first = sorted(
+        zip(groups.items(), colours(len(groups)), strict=True), key=lambda g: -len(g[0][1])
+    )
+    for (label, points), colour in largest_first:
+        chart.dots(points[:, 0], points[:, 1], colour, label, 3)
+    centres = ((np.median(points, axis=0), label) for (label, points), _ in largest_first)
+    chart.names((centre[0], centre[1], label) for centre, label in centres)
+    return chart
+
+
+def _histograms(groups: Mapping[Hashable, NDArray[np.float64]], x: Axis) -> Chart:
+    edges = np.linspace(x.low, x.high, 41)
+    counts = [np.histogram(p[:, 0].clip(x.low, x.high), edges)[0] for p in groups.values()]
+    chart = Chart(x, Axis("samples", 0, 1.05 * max(map(max, counts)), smallest_step=1))
+    across = np.repeat(edges, 2)[1:-1]
+    for heights, colour in zip(counts, colours(len(counts)), strict=True):
+        chart.area(across, np.zeros(len(across)), np.repeat(heights, 2), colour, "0.3")
+        chart.line(across, np.repeat(heights, 2), colour)
+    return chart
