@@ -1,0 +1,38 @@
+"""`streamgda produce`"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from consumers.cli.settings import ConnectionOptions
+
+
+def produce(
+    file: Annotated[str, Argument(help="Anything that `replay` reads, or - for standard input.")],
+    kafka: ConnectionOptions,
+    topic: Annotated[str, Option("--topic", help="Created if it is missing.", metavar="TOPIC")],
+    labels_topic: Annotated[
+        str | None, Option(help="Where a recording's labels go.", metavar="TOPIC")
+    ] = None,
+    key: Annotated[str | None, Option(help="Key records by this field.", metavar="NAME")] = None,
+    partitions: Annotated[int, Option(help="Of a topic that has to be created.", min=1)] = 1,
+    pace: Annotated[
+        float | None, Option(help="1 plays a recording at its own pace, 2 twice as fast.")
+    ] = None,
+    rate: Annotated[float | None, Option(help="Records a second. Default: full speed.")] = None,
+    new_timestamps: Annotated[
+        bool, Option("--new-timestamps", help="Stamp a recording with the time of sending.")
+    ] = False,
+    decimal: Annotated[
+        str | None, Option(help="A table's decimal mark, if it is in doubt.", metavar="[.|,]")
+    ] = None,
+) -> None:
+    """Send a file's rows to a topic as JSON, or play a recording back."""
+    from consumers.cluster import Cluster
+    from consumers.player import Pace, Playback, play
+    from streamgda.files.source import open_source
+
+    playback = Playback(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))
+    connection = kafka.build()
+    with open_source(file, [key] if key else (), decimal) as source, Cluster(connection) as cluster:
+        play(source, cluster, playback)

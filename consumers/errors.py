@@ -1,0 +1,15 @@
+"""The errors of the Kafka commands. Each ends the command with its message on one line."""
+
+from streamgda.errors import StreamGDAError
+
+
+class BrokerError(StreamGDAError):
+    """Kafka cannot be reached, or refuses a request."""
+
+
+class StateError(StreamGDAError):
+    """A group's stored state does not fit the settings or the topics. Nothing was changed."""
+
+
+class OutOfRangeError(BrokerError):
+    """The next offset to read is not in its partition."""

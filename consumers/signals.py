@@ -1,0 +1,38 @@
+"""Stopping cleanly on SIGTERM and Ctrl-C."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+
+GRACE_SECONDS = 20
+
+
+@contextlib.contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """An event that a signal sets. A second signal, or a stop that hangs, ends the process."""
+    requested = threading.Event()
+    deadline = threading.Timer(GRACE_SECONDS, _abandon)
+    deadline.daemon = True
+
+    def request(*_: object) -> None:
+        if requested.is_set():
+            _abandon()
+        requested.set()
+        deadline.start()
+
+    before = {number: signal.signal(number, request) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield requested
+    finally:
+        deadline.cancel()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _abandon() -> None:
+    # Both clients can block for as long as Kafka is away, and neither can be interrupted.
+    os.write(sys.stderr.fileno(), b"error: stopped without waiting for Kafka any longer\n")
+    os._exit(1)

@@ -1,0 +1,1 @@
+"""A group's state on its compacted topic."""

@@ -1,0 +1,141 @@
+"""Values of any size on a compacted topic, in chunks whose keys are never reused."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from consumers.clients import Place, Writer, open_reader
+from consumers.cluster import Cluster
+from consumers.errors import OutOfRangeError, StateError
+from streamgda.stream.inputs import Record
+
+CHUNK_BYTES = 512 << 10
+_QUICK_READ_SECONDS = 1.0
+
+
+class Stamp(NamedTuple):
+    """Orders one partition's snapshots: the one that has read the most is the highest."""
+
+    rank: int  # the sum of the next offsets
+    writer: str  # new each time a worker takes the partition
+    serial: int
+
+
+class BlobId(NamedTuple):
+    kind: str
+    partition: int  # of the input
+    stamp: Stamp
+    chunks: int
+
+    def key(self, group: str, chunk: int) -> bytes:
+        parts = (group, self.kind, self.partition, *self.stamp, self.chunks, chunk)
+        return "/".join(map(str, parts)).encode()
+
+
+def _read_key(key: bytes | None, group: str) -> tuple[BlobId, int] | None:
+    """None for another group's key, since groups may share a topic."""
+    try:
+        owner, kind, partition, rank, writer, serial, chunks, chunk = (
+            (key or b"").decode().rsplit("/", 7)
+        )
+        blob = BlobId(kind, int(partition), Stamp(int(rank), writer, int(serial)), int(chunks))
+        return (blob, int(chunk)) if owner == group else None
+    except ValueError:
+        return None
+
+
+class BlobWriter:
+    """Queues chunks and tombstones. They are safe once `flush` has returned."""
+
+    def __init__(self, writer: Writer, topic: str, group: str, size_limit: int) -> None:
+        self._writer, self._topic, self._group = writer, topic, group
+        self._chunk_bytes = min(CHUNK_BYTES, size_limit // 2)
+
+    def put(self, lane: int, kind: str, partition: int, stamp: Stamp, data: bytes) -> BlobId:
+        starts = range(0, len(data), self._chunk_bytes)
+        blob = BlobId(kind, partition, stamp, len(starts))
+        for chunk, start in enumerate(starts):
+            self._send(lane, blob, chunk, data[start : start + self._chunk_bytes])
+        return blob
+
+    def delete(self, lane: int, blob: BlobId) -> None:
+        for chunk in range(blob.chunks):
+            self._send(lane, blob, chunk, None)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def _send(self, lane: int, blob: BlobId, chunk: int, data: bytes | None) -> None:
+        self._writer.send(self._topic, lane, [(blob.key(self._group, chunk), data)])
+
+
+class BlobReader:
+    """Holds the wanted blobs of some lanes (partitions of the state topic), as last read."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        group: str,
+        lanes: Iterable[int],
+        wanted: Callable[[BlobId], bool],
+    ) -> None:
+        self._cluster, self._topic, self._group, self._wanted = cluster, topic, group, wanted
+        self._places = [Place(topic, lane) for lane in lanes]
+        self._chunks: dict[BlobId, dict[int, bytes]] = {}
+        self._reader = open_reader(cluster.connection)
+        self._reader.start(cluster.beginnings(self._places))
+
+    def catch_up(self) -> None:
+        """Read everything that was written before this call."""
+        # During a slow read, compaction may remove a blob whose successor lies past the end.
+        while True:
+            started = time.monotonic()
+            self._read_to_end()
+            if time.monotonic() - started < _QUICK_READ_SECONDS:
+                return
+
+    def _read_to_end(self) -> None:
+        ends, asked = self._cluster.ends(self._places), time.monotonic()
+        while any(self._reader.position(place) < end for place, end in ends.items()):
+            try:
+                polled = self._reader.poll(0.05)
+            except OutOfRangeError:
+                raise StateError(
+                    f"records were deleted from the state topic {self._topic}"
+                ) from None
+            for records in polled.values():
+                for record in records:
+                    self._note(record)
+            if not polled and time.monotonic() - asked > self._cluster.connection.timeout:
+                self._cluster.topic(self._topic)  # raises if the wait is hopeless
+                asked = time.monotonic()
+
+    def _note(self, record: Record) -> None:
+        found = _read_key(record.key, self._group)
+        if not found or not self._wanted(found[0]):
+            return
+        blob, chunk = found
+        chunks = self._chunks.setdefault(blob, {})
+        if record.value is not None:
+            chunks[chunk] = record.value
+            return
+        chunks.pop(chunk, None)
+        if not chunks:
+            del self._chunks[blob]
+
+    @property
+    def present(self) -> list[BlobId]:
+        """Whole and partial blobs, in the order of their first chunks."""
+        return list(self._chunks)
+
+    def is_whole(self, blob: BlobId) -> bool:
+        return len(self._chunks.get(blob, ())) == blob.chunks
+
+    def get(self, blob: BlobId) -> bytes:
+        return b"".join(self._chunks[blob][chunk] for chunk in range(blob.chunks))
+
+    def close(self) -> None:
+        self._reader.close()

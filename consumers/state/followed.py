@@ -1,0 +1,36 @@
+"""The latest saved state of the partitions that other workers read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from consumers.state.blobs import BlobId
+from consumers.state.store import Store
+from streamgda.stream.partition import Partition
+
+
+class Followed:
+    def __init__(self, store: Store) -> None:
+        self.parts: dict[int, Partition] = {}
+        self.offsets: dict[int, dict[str, int]] = {}
+        self._store = store
+        self._sources: dict[int, BlobId | str] = {}
+
+    def refresh(self, own: Collection[int] = ()) -> bool:
+        """Replace the parts that the store has newer ones of, and tell if there were any."""
+        origin = self._store.origin()
+        assert origin
+        latest: dict[int, BlobId | str] = {0: origin.id, **self._store.latest()}
+        sources = {number: source for number, source in latest.items() if number not in own}
+        changed = {n: source for n, source in sources.items() if self._sources.get(n) != source}
+        for number, source in changed.items():
+            if isinstance(source, BlobId):
+                snapshot = self._store.read(source)
+                part, self.offsets[number] = snapshot.part, snapshot.offsets
+            else:
+                part, self.offsets[number] = origin.first_part, origin.offsets(0)
+            self.parts[number] = Partition.from_bytes(part)
+        for number in self._sources.keys() - sources.keys():
+            del self.parts[number], self.offsets[number]
+        self._sources = sources
+        return bool(changed)

@@ -1,0 +1,80 @@
+"""What is stored: a group's origin once, and snapshots of each partition."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import msgspec
+
+from consumers.errors import StateError
+from consumers.state.blobs import BlobId
+
+VERSION = 1
+POSITIONS = "positions"  # the key in an exported model's metadata
+
+
+class _Versioned(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+
+
+class Positions(msgspec.Struct):
+    """Where reading goes on in one topic. Exported models keep this too."""
+
+    topic_id: str | None
+    offsets: list[int]  # the next one, by partition
+    waiting: list[list[int]]  # by partition, earlier offsets of records that are not yet joined
+
+    def __post_init__(self) -> None:
+        if len(self.offsets) != len(self.waiting):
+            raise ValueError("offsets and waiting differ in length")
+
+    def of(self, partition: int) -> tuple[int, list[int]]:
+        """A partition that was added later is read from its start."""
+        if partition >= len(self.offsets):
+            return 0, []
+        return self.offsets[partition], self.waiting[partition]
+
+
+class Origin(_Versioned, kw_only=True):
+    """How a group began. Once there is a snapshot, every worker must agree with it."""
+
+    id: str
+    settings: dict[str, str]
+    starts: dict[str, Positions]  # by topic
+    lanes: int  # partitions of the state topic
+    first_part: bytes  # the initial state of partition 0, which holds the starting model
+    model_digest: str | None  # of the starting models' files
+
+    def offsets(self, partition: int) -> dict[str, int]:
+        """Where a partition that has no snapshot is read from, by topic."""
+        starts = {topic: positions.of(partition) for topic, positions in self.starts.items()}
+        return {topic: min(waiting, default=at) for topic, (at, waiting) in starts.items()}
+
+
+class Snapshot(_Versioned, kw_only=True):
+    """One partition's state after every record before `offsets`, and none after."""
+
+    origin: str  # its id
+    offsets: dict[str, int]  # by topic
+    part: bytes
+    waiting: list[BlobId]  # the waiting table: a whole copy, and then the changes to it
+
+
+Stored = TypeVar("Stored", bound=_Versioned)
+
+
+def encode(stored: _Versioned) -> bytes:
+    return msgspec.msgpack.encode(stored)
+
+
+def decode(data: bytes, kind: type[Stored]) -> Stored:
+    try:
+        version = msgspec.msgpack.decode(data, type=_Versioned).version
+        if version > VERSION:
+            raise StateError(
+                f"the stored state has format {version}, and this streamgda reads up to "
+                f"{VERSION}: upgrade it"
+            )
+        return msgspec.msgpack.decode(data, type=kind)
+    except msgspec.DecodeError as error:
+        raise StateError(f"the stored state is damaged: {error}") from None

@@ -1,0 +1,139 @@
+"""Beginning a group, and checking that a worker fits the group that it joins."""
+
+from __future__ import annotations
+
+import json
+import logging
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from consumers.clients import Place
+from consumers.cluster import Cluster, Topic
+from consumers.connection import Start
+from consumers.errors import StateError
+from consumers.state.formats import POSITIONS, Origin, Positions
+from consumers.state.store import Store
+from streamgda.errors import ModelFileError, SettingsError
+from streamgda.models.base import Model
+from streamgda.stream.processor import Processor
+
+ANEW = "To start anew, use another --group"
+
+log = logging.getLogger(__name__)
+
+
+def propose(
+    cluster: Cluster,
+    inputs: Sequence[Topic],
+    lanes: int,
+    start: Start,
+    processor: Processor,
+    model_digest: str | None,
+) -> Origin:
+    """The origin that this worker would give a new group."""
+    resumed = _exported_positions(processor.models)
+    for model in processor.models.values():
+        processor.fields.store(model)
+    settings = {
+        "topic": inputs[0].name,
+        "labels topic": inputs[1].name if inputs[1:] else None,
+        "models": sorted(processor.models),
+        **processor.fields.as_dict(),
+    }
+    for name, model in processor.models.items():
+        settings |= {f"{setting} of {name}": value for setting, value in model.settings.items()}
+    return Origin(
+        id=secrets.token_hex(8),
+        settings={name: _spell(value) for name, value in settings.items()},
+        starts={t.name: _positions(cluster, t, start, resumed.get(t.name)) for t in inputs},
+        lanes=lanes,
+        first_part=processor.new_partition(seeded=True).to_bytes(),
+        model_digest=model_digest,
+    )
+
+
+def _spell(value: Any) -> str:
+    """One text for values that mean the same, whatever their order or type of number."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(sorted(f"{k}: {_spell(v)}" for k, v in value.items())) + "}"
+    if isinstance(value, list | tuple | set | frozenset):
+        return f"[{', '.join(sorted(map(_spell, value)))}]" if value else "null"
+    whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if whole else value, ensure_ascii=False)
+
+
+def _exported_positions(models: Mapping[str, Model]) -> dict[str, Positions]:
+    first, *others = (model.metadata.pop(POSITIONS, {}) for model in models.values())
+    if any(other != first for other in others):
+        raise SettingsError("the saved models were exported at different offsets")
+    try:
+        return msgspec.convert(first, dict[str, Positions])
+    except msgspec.ValidationError as error:
+        raise ModelFileError(f"the model's offsets are damaged: {error}") from None
+
+
+def _positions(
+    cluster: Cluster, topic: Topic, start: Start, resumed: Positions | None
+) -> Positions:
+    """A model goes on from where it was exported, or from `start` if that is later."""
+    found = cluster.offsets_at(topic.places, start)
+    offsets = [found[place] for place in topic.places]
+    if resumed and resumed.topic_id != topic.id:
+        log.warning("the model's offsets are not used: they are of another topic %s", topic.name)
+        resumed = None
+    if not resumed:
+        return Positions(topic.id, offsets, [[] for _ in offsets])
+    beginnings = cluster.beginnings(topic.places)
+    exported = [resumed.of(place.partition) for place in topic.places]
+    if start == "earliest":  # not the beginning, or records that have expired would go unnoticed
+        offsets = [0] * topic.partitions
+    return Positions(
+        topic.id,
+        [max(offset, at) for offset, (at, _) in zip(offsets, exported, strict=True)],
+        [[at for at in exported[p.partition][1] if at >= beginnings[p]] for p in topic.places],
+    )
+
+
+def settle(store: Store, committed: Mapping[Place, int], proposed: Origin) -> None:
+    """Begin the group, or check it. Until something is saved, other settings may replace it."""
+    store.catch_up()
+    check_not_lost(store, [place for place in committed if place.topic in proposed.starts])
+    stored = store.origin()
+    if stored is None or (not store.settled and any(_misfits(stored, proposed))):
+        store.begin(proposed)
+    check_fit(store, proposed)
+
+
+def check_fit(store: Store, own: Origin) -> Origin:
+    stored = store.origin()
+    assert stored
+    if misfits := list(_misfits(stored, own)):
+        raise StateError(
+            f"the state of the group {store.group!r} does not fit: {'; '.join(misfits)}. "
+            f"Nothing was changed. {ANEW}"
+        )
+    return stored
+
+
+def _misfits(stored: Origin, own: Origin) -> Iterator[str]:
+    for name, value in own.settings.items():
+        if stored.settings.get(name, value) != value:
+            yield f"{name} was {stored.settings[name]} and is now {value}"
+    for name, positions in own.starts.items():
+        if stored.starts.get(name, positions).topic_id != positions.topic_id:
+            yield f"the topic {name} was deleted and made again"
+    if own.model_digest not in (None, stored.model_digest):
+        yield "it did not start from the model in --from-model"
+
+
+def check_not_lost(store: Store, committed: Sequence[Place]) -> None:
+    """Offsets are committed after a snapshot, so read them before the store catches up."""
+    saved = store.latest()
+    if lost := [place for place in committed if place.partition not in saved]:
+        raise StateError(
+            f"the group {store.group!r} has offsets for {lost[0]}, but its snapshot is gone from "
+            f"{store.topic.name}. Check --state-topic. {ANEW}"
+        )
