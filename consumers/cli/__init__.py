@@ -2,12 +2,12 @@
 
 import sys
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from consumers.cli import consume, export, inspect, predict, produce, record, replay
 from consumers.cli.options import with_groups
+from consumers.cli.settings import Configurable
 from consumers.cli.text import plain
 from streamgda.errors import DataWarning, StreamGDAError
 
@@ -17,19 +17,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-for name in ("replay", "predict", "inspect", "consume", "produce", "record", "export"):
-    if find_spec(f"consumers.cli.{name}"):
-        cls = None
-        if name in ("consume", "produce", "record", "export") and find_spec("consumers.cli.settings"):
-            cls = import_module("consumers.cli.settings").Configurable
-        app.command(cls=cls)(with_groups(getattr(import_module(f"consumers.cli.{name}"), name)))
+app.command(rich_help_panel="Files")(with_groups(replay.replay))
+app.command(rich_help_panel="Files")(with_groups(predict.predict))
+app.command(rich_help_panel="Files")(inspect.inspect)
+for command in (consume.consume, produce.produce, record.record, export.export):
+    app.command(rich_help_panel="Kafka", cls=Configurable)(with_groups(command))
 
 
 def main() -> None:
     warnings.simplefilter("ignore", DataWarning)  # commands show the models' notes themselves
     try:
         app()
-    except (StreamGDAError, OSError) as error:
-        has_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}" if has_file else str(error)  # type: ignore[union-attr]
-        sys.exit(f"error: {plain(message)}")
+    except StreamGDAError as error:
+        sys.exit(f"error: {plain(error)}")
+    except OSError as error:
+        sys.exit(
+            f"error: {plain(f'{error.filename}: {error.strerror}' if error.filename else error)}"
+        )

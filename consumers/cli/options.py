@@ -67,7 +67,9 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class ModelOptions:
-    model: Annotated[list[Kind] | None, _model("Repeat to compare several. Default: lda.")] = None
+    model: Annotated[
+        list[Kind] | None, _model("lda (default), qda, nb or adaptive. Repeatable.", metavar="KIND")
+    ] = None
     from_model: Annotated[
         list[Path] | None, _model("Start from a saved model, with its settings.", metavar="FILE")
     ] = None
@@ -80,7 +82,8 @@ class ModelOptions:
     shrinkage: Annotated[float | None, _model("QDA: shrink toward the pooled covariance.")] = None
     tails: Annotated[float | None, _model("QDA: degrees of freedom of Student-t tails.")] = None
     prior: Annotated[
-        list[str] | None, _model("A class's fixed prior. Repeatable.", metavar="LABEL=P")
+        list[str] | None,
+        _model("A class's fixed prior, repeatable; or uniform.", metavar="LABEL=P"),
     ] = None
     categorical: Annotated[
         list[str] | None, _model("A field whose numbers are codes. Repeatable.", metavar="NAME")
@@ -110,7 +113,7 @@ class ModelOptions:
         """The settings that were given, by the names that the models use."""
         plain = ("half_life", "regularization", "alpha", "ddof", "shrinkage", "tails")
         given = {name: getattr(self, name) for name in plain} | {
-            "priors": dict(map(_read_prior, self.prior or ())) or None,
+            "priors": _read_priors(self.prior),
             "categorical": sorted(set(self.categorical or ())) or None,
             "sparse": self.sparse or None,
         }
@@ -121,6 +124,10 @@ def _flag(name: str) -> str:
     return "--prior" if name == "priors" else f"--{name.replace('_', '-')}"
 
 
+def _read_priors(given: list[str] | None) -> dict[Any, float] | str | None:
+    return "uniform" if given == ["uniform"] else dict(map(_read_prior, given or ())) or None
+
+
 def _read_prior(text: str) -> tuple[Any, float]:
     from streamgda.stream.events import read_label
     from streamgda.values import read_number
@@ -128,7 +135,7 @@ def _read_prior(text: str) -> tuple[Any, float]:
     written, _, share = text.rpartition("=")
     label, number = read_label(written), read_number(share)
     if label is None or number is None:
-        raise SettingsError(f"--prior takes LABEL=P, such as spam=0.1, not {text!r}")
+        raise SettingsError(f"--prior takes LABEL=P, such as spam=0.1, or uniform; not {text!r}")
     return label, number
 
 

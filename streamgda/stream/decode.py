@@ -43,7 +43,7 @@ class Decoder:
         self, fields: Fields, categorical: Collection[Any], sparse: bool, labels_topic: str | None
     ) -> None:
         self.fields = fields
-        self.categorical = [*categorical, *fields.text]
+        self.categorical = categorical
         self.sparse = sparse
         self.labels_topic = labels_topic
         self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))

@@ -28,7 +28,6 @@ class Fields:
     root: str | None = None
     only: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()  # columns of a table that are text, though some cells are numbers
 
     def __post_init__(self) -> None:
         named = [name for name in (self.target, self.id, self.weight, self.time) if name]
@@ -56,9 +55,9 @@ class Fields:
             return "ignored"
         return "feature"
 
-    def absent(self, names: Collection[str]) -> list[str]:
-        """The fields that these options name and that are not among `names`."""
-        wanted = (self.id, self.weight, self.time, *self.only, *self.ignore)
+    def absent(self, names: Collection[str], declared: Collection[Any] = ()) -> list[str]:
+        """The fields that these options name, or that are `declared`, and `names` lacks."""
+        wanted = (self.id, self.weight, self.time, *self.only, *self.ignore, *map(str, declared))
         return [w for w in wanted if w and not any(_within(name, (w,)) for name in names)]
 
     def spelled_as(self, names: Collection[str]) -> Fields:

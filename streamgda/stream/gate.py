@@ -17,6 +17,7 @@ SETTLED = 20  # samples after which a stream has shown its features; labels that
 _SPARSE_ALLOWANCE = 8  # one document can bring many new words
 _MANY_FRACTIONS = 24  # more than ratings in half stars have
 _MANY_NUMBERS = 256
+_FEW = 10
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Gate:
         count = len(self.classes)
         young = labels < SETTLED * count
         if young and not declared and count in (_MANY_FRACTIONS, _MANY_NUMBERS):
-            self.refuse_quantity(labels - 1, target, whole_numbers=count == _MANY_NUMBERS)
+            self._refuse_quantity(labels - 1, target, whole_numbers=count == _MANY_NUMBERS)
         if count < MAX_CLASSES:
             return None
         if young:
@@ -90,7 +91,12 @@ class Gate:
             )
         return Problem("too_many_classes", f"a new class is past the limit of {MAX_CLASSES:,}")
 
-    def refuse_quantity(self, labels: int, target: str, whole_numbers: bool) -> None:
+    def check_whole(self, target: str) -> None:
+        """A stream too short for the other checks is refused if hardly any label came twice."""
+        if len(self.classes) >= _FEW and self.labels < 2 * len(self.classes):
+            self._refuse_quantity(self.labels, target, whole_numbers=True)
+
+    def _refuse_quantity(self, labels: int, target: str, whole_numbers: bool) -> None:
         """Raise if the classes so far are fractions, or lie too far apart to be class numbers."""
         numbers = sorted(label for label in self.classes if isinstance(label, int | float))
         fractions = [number for number in numbers if isinstance(number, float)]

@@ -32,6 +32,7 @@ class Counters:
     unmatched_labels: int = 0  # dropped without having found a sample
     expired: int = 0  # samples that waited too long
     evicted: int = 0  # samples that made room for newer ones
+    never_labelled: int = 0  # samples that were still waiting when a replay ended
     reasons: dict[str, int] = field(default_factory=dict)  # rejects by kind
 
     def __add__(self, other: Counters) -> Counters:

@@ -64,13 +64,13 @@ class Partition:
         """A partition that goes on from `models`, or one that knows only their names for things."""
         first = next(iter(models.values()))
         classes = [label for model in models.values() for label in model.classes]
-        priors = [label for m in models.values() for label in m.settings.get("priors") or ()]
+        priors = first.settings["priors"]
         features = {name for m in models.values() for name in (*m.features, *m.categories)}
         return cls(
             models={name: model if seeded else model.clone() for name, model in models.items()},
             scores={name: Score() for name in models},
             baselines={name: Score() for name in BASELINES},
-            classes=Classes([*classes, *priors]),
+            classes=Classes([*classes, *(priors if isinstance(priors, Mapping) else ())]),
             gate=Gate(features, {*map(_as_in_events, classes)}, first.samples, first.samples),
         )
 
@@ -127,9 +127,9 @@ def stream_clock(partitions: Sequence[Partition]) -> int:
     return max([sum(p.counters.learned for p in partitions), *(p.clock for p in partitions)])
 
 
-def merge_parts(partitions: Sequence[Partition], clock: int | None = None) -> dict[str, Model]:
-    """New models that hold every partition's part, each aged to the same count of samples."""
-    clock = stream_clock(partitions) if clock is None else clock
+def merge_parts(partitions: Sequence[Partition]) -> dict[str, Model]:
+    """New models that hold every partition's part, each aged to the newest part's clock."""
+    clock = max((partition.clock for partition in partitions), default=0)
     merged: dict[str, Model] = {}
     for partition in partitions:
         for name, part in partition.models.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +54,8 @@ class Processor:
         delay: int = 0,
     ) -> None:
         categorical, sparse = _reading_settings(models)
+        self.sparse = sparse
+        self.seconds = dict.fromkeys(models, 0.0)  # spent in each model
         self.models = self._starting = dict(models)
         self.fields, self.rules, self.learn = fields, rules or Rules(), learn
         self.clock = 0  # samples that the whole stream has learnt
@@ -76,7 +79,7 @@ class Processor:
             return
         self.clock = stream_clock(partitions)
         alone = len(partitions) == 1
-        self.models = partitions[0].models if alone else merge_parts(partitions, self.clock)
+        self.models = partitions[0].models if alone else merge_parts(partitions)
 
     def decode(self, block: Block) -> Iterator[Events]:
         """A block's events, in batches that are small enough to process."""
@@ -109,6 +112,10 @@ class Processor:
         partition.counters.predicted += len(samples)
         partition.counters.unanswered += int((said.best[: len(samples), 0] == NO_LABEL).sum())
         return Result(events, samples, versions, answers, rejects, graded)
+
+    def flush(self, partition: Partition) -> Result:
+        """End the stream: learn the labels that are still delayed."""
+        return self.process(next(self._decoder.decode([])), partition, last=True)
 
     def check_usable(self, partitions: Sequence[Partition], final: bool = False) -> None:
         """Raise if the events so far, or with `final` all there are, were of no use."""
@@ -171,14 +178,16 @@ class Processor:
     def _answer(
         self, name: str, plan: Plan, steps: Steps, forecasts: Forecasts | None, partition: Partition
     ) -> Outcome:
-        model = self.models[name]
+        model, started = self.models[name], perf_counter()
         try:
-            return model.run(plan.table, steps, forecasts)
+            outcome = model.run(plan.table, steps, forecasts)
         except LimitError:
             if model is partition.models[name]:
                 raise
-        # A merge can be full where no part is. It then answers as it stands until it is replaced.
-        return model.run(plan.table, _only(steps, steps.predict, predict=True))
+            # A merge can be full where no part is. It answers as it stands until it is replaced.
+            outcome = model.run(plan.table, _only(steps, steps.predict, predict=True))
+        self.seconds[name] += perf_counter() - started
+        return outcome
 
     def _teach_parts(self, plan: Plan, steps: Steps, said: Said, partition: Partition) -> None:
         for name, part in partition.models.items():

@@ -19,6 +19,10 @@ class Reject(NamedTuple):
     reason: str
     row: int  # in its batch of events
 
+    def as_dict(self) -> dict[str, Any]:
+        where = {key: part for key, part in self.position._asdict().items() if part is not None}
+        return where | {"kind": self.kind, "reason": self.reason}
+
 
 class Prediction(NamedTuple):
     position: Position

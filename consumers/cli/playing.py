@@ -1,0 +1,90 @@
+"""What `replay` and `predict` share: their file options, and playing a file into other files."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from streamgda.errors import SettingsError
+
+if TYPE_CHECKING:
+    from streamgda.stream.playback import Playback, Replay
+    from streamgda.stream.results import Reject, Result
+
+SHOWN_REJECTS = 20
+
+File = Annotated[
+    str,
+    Argument(
+        help="CSV, TSV, JSON Lines, Parquet, a recording or a dump; - is standard input.",
+        metavar="FILE",
+    ),
+]
+Decimal = Annotated[
+    str | None, Option(help="A table's decimal mark, if it does not show it.", metavar=".|,")
+]
+Rejects = Annotated[
+    Path | None, Option(help="List every rejected event, as JSON Lines.", metavar="FILE")
+]
+
+
+def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    taken = {Path(path).resolve() for path in inputs}
+    for path in (Path(output) for output in outputs if output and output != "-"):
+        if path.resolve() in taken:
+            raise SettingsError(f"{path} is named twice, and writing it would destroy the other")
+        if path.is_dir():
+            raise SettingsError(f"{path} is a folder: name a file")
+        if not path.parent.is_dir():
+            raise SettingsError(f"{path}: there is no folder {path.parent}")
+        taken.add(path.resolve())
+
+
+def play(
+    playback: "Playback",
+    file: str,
+    predictions: str | None,
+    rejects: Path | None,
+    format: str | None = None,
+) -> "Replay":
+    """Play a file under a progress bar, and report its rejects and notes on standard error."""
+    from consumers.cli import terminal
+    from streamgda.files.predictions import write_predictions
+
+    shown: list[Reject] = []
+    with ExitStack() as stack:
+        writers: list[Callable[[Result], None]] = []
+        if predictions:
+            names = list(playback.models)
+            writers.append(stack.enter_context(write_predictions(predictions, names, format)))
+        if rejects:
+            writers.append(_rejects_writer(rejects, stack))
+        advance = stack.enter_context(terminal.progress_bar(quiet=predictions == "-"))
+
+        def watch(result: "Result", share: float | None) -> None:
+            for write in writers:
+                write(result)
+            shown.extend(result.rejects[: SHOWN_REJECTS - len(shown)])
+            advance(len(result.events), share)
+
+        outcome = playback.play(file, watch)
+    outcome.rejects = shown
+    terminal.show_rejects(shown, outcome.rejected)
+    terminal.say(outcome.notes, "note: ")
+    return outcome
+
+
+def _rejects_writer(path: Path, stack: ExitStack) -> "Callable[[Result], None]":
+    import msgspec
+
+    from streamgda.atomic import replace_atomically
+
+    file, encoder = stack.enter_context(replace_atomically(path)), msgspec.json.Encoder()
+
+    def write(result: "Result") -> None:
+        file.write(encoder.encode_lines([reject.as_dict() for reject in result.rejects]))
+
+    return write

@@ -1,0 +1,67 @@
+"""`streamgda predict`."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from consumers.cli.options import FieldOptions
+from consumers.cli.playing import Decimal, File, Rejects, check_outputs, play
+from streamgda.errors import SettingsError
+
+if TYPE_CHECKING:
+    from streamgda.models.base import Model
+    from streamgda.stream.fields import Fields
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    TSV = "tsv"
+    JSONL = "jsonl"
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A saved model.", metavar="MODEL")],
+    file: File,
+    field: FieldOptions,
+    output: Annotated[
+        str, Option("--output", "-o", help="Where to write; - is standard output.", metavar="FILE")
+    ] = "-",
+    format: Annotated[
+        Format | None, Option(help="Default: by the output's extension, else csv.")
+    ] = None,
+    rejects: Rejects = None,
+    decimal: Decimal = None,
+) -> None:
+    """Score a file with a saved model, which learns nothing."""
+    check_outputs([model, file], output, rejects)
+
+    from consumers.cli.terminal import say
+    from streamgda.models.catalogue import load
+    from streamgda.stream.playback import Playback
+
+    saved = load(model)
+    if not saved.classes:
+        raise SettingsError(f"{model} has learnt nothing, so it cannot predict")
+    playback = Playback({saved.kind: saved}, _fields(saved, field), learn=False, decimal=decimal)
+    outcome = play(playback, file, output, rejects, format and format.value)
+    summary = f"{outcome.counters.predicted:,} of {outcome.events:,} events predicted"
+    if scored := outcome.score.scored:
+        summary += f"; accuracy {outcome.accuracy:.2%} on the {scored:,} with a label"
+    say([summary])
+
+
+def _fields(model: "Model", options: FieldOptions) -> "Fields":
+    """A model that was trained from Python has no field options, so none may hide its features."""
+    from streamgda.stream.fields import DEFAULT_ID, Fields
+
+    if not Fields.stored(model):
+        features = [str(name) for name in (*model.features, *model.categories)]
+        target = "label"
+        while target in features:
+            target += "_"
+        only = features if DEFAULT_ID in features and options.id != DEFAULT_ID else None
+        options = replace(options, target=options.target or target, only=options.only or only)
+    return options.build({model.kind: model})

@@ -1,0 +1,107 @@
+"""`streamgda replay`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
+from consumers.cli.playing import Decimal, File, Rejects, check_outputs, play
+from streamgda.errors import SettingsError, StreamGDAError
+
+if TYPE_CHECKING:
+    from streamgda.stream.playback import Replay
+
+
+def replay(
+    file: File,
+    model: ModelOptions,
+    field: FieldOptions,
+    rules: RuleOptions,
+    labels_topic: LabelsTopic = None,
+    delay: Annotated[
+        int, Option(help="Hold each label back for this many events.", metavar="N", min=0)
+    ] = 0,
+    as_json: AsJson = False,
+    save: Annotated[Path | None, Option(help="Save the first model.", metavar="MODEL")] = None,
+    predictions: Annotated[
+        str | None, Option(help="Write predictions: .csv, .tsv, .jsonl or -.", metavar="FILE")
+    ] = None,
+    rejects: Rejects = None,
+    report: Annotated[
+        Path | None, Option(help="Write a page with pictures.", metavar="FILE.html")
+    ] = None,
+    fail_under: Annotated[
+        float | None, Option(help="Exit with 1 if a model's accuracy is lower.", metavar="0..1")
+    ] = None,
+    decimal: Decimal = None,
+) -> None:
+    """Run a file through models as a stream: predict each event, score it, then learn it."""
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise SettingsError(
+            f"--fail-under takes a share from 0 to 1, such as 0.85, not {fail_under}"
+        )
+    if as_json and predictions == "-":
+        raise SettingsError("--json and --predictions - cannot share standard output")
+    check_outputs([file], save, predictions, rejects, report)
+    check_outputs([*(model.from_model or ())], predictions, rejects, report)
+
+    from streamgda.stream.playback import Playback
+
+    models = model.build()
+    playback = Playback(
+        models,
+        field.build(models),
+        rules.build(),
+        delay=delay,
+        labels_topic=labels_topic,
+        decimal=decimal,
+        history=report is not None,
+    )
+    outcome = play(playback, file, predictions, rejects)
+    if as_json:
+        _print_json(outcome)
+    else:
+        _print_tables(outcome, to_stderr=predictions == "-")
+    if report:
+        from streamgda.report.page import write_report
+
+        write_report(outcome, report)
+    if fail_under is not None:
+        _require(outcome, fail_under, save)
+    if save:
+        next(iter(models.values())).save(save)
+
+
+def _print_json(outcome: "Replay") -> None:
+    from consumers.cli.terminal import say
+    from streamgda.stream.summary import summarise
+
+    advice = outcome.summary.advice()
+    say(advice, "note: ")
+    details = {
+        "columns": [column._asdict() for column in outcome.summary.columns()],
+        "notes": [*outcome.notes, *advice],
+        "rejects": [reject.as_dict() for reject in outcome.rejects],
+    }
+    print(json.dumps(summarise(outcome.counters, outcome.scores, outcome.baselines) | details))
+
+
+def _print_tables(outcome: "Replay", to_stderr: bool) -> None:
+    from consumers.cli import terminal
+
+    out = terminal.console(to_stderr)
+    terminal.show_columns(outcome.summary.columns(), out)
+    if advice := outcome.summary.advice():
+        terminal.say(advice, "note: ", out)
+        out.print()
+    terminal.show_scores(outcome.counters, outcome.scores, outcome.baselines, outcome.rates, out)
+
+
+def _require(outcome: "Replay", least: float, save: Path | None) -> None:
+    for name, score in outcome.scores.items():
+        if not score.accuracy >= least:
+            found = f"{score.accuracy:.4f}" if score.scored else "unknown, as nothing was scored,"
+            unsaved = f"; {save} was not written" if save else ""
+            raise StreamGDAError(f"{name}: accuracy {found} is under {least:g}{unsaved}")

@@ -1,0 +1,227 @@
+"""Labels joined by id, and labels held back by a delay."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
+from streamgda.stream import waiting
+from streamgda.stream.fields import Fields
+from streamgda.stream.partition import Partition
+from streamgda.stream.rules import Rules
+from tests.stream.streams import (
+    assert_same_chances,
+    assert_same_model,
+    labelled,
+    record,
+    records,
+    run,
+    samples,
+    start,
+)
+
+
+def sample(key, x=None, time=0):
+    return record({"x": key if x is None else x}, key, time)
+
+
+def label(key, y="a", time=0):
+    return record({"label": y}, key, time)
+
+
+def late_by_hand(model, pairs, delay):
+    """The oracle: one call at a time, with the adaptive model's public way to a late label."""
+    said, queue = [], deque()
+
+    def learn():
+        x, y, forecast = queue.popleft()
+        model.learn_one(x, y, **({"forecast": forecast} if hasattr(model, "weights") else {}))
+
+    for x, y in pairs:
+        said.append(getattr(model, "forecast_one", model.predict_proba_one)(x))
+        queue.append((x, y, said[-1]))
+        if len(queue) > delay:
+            learn()
+    while queue:
+        learn()
+    return said
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+def test_late_early_repeated_and_missing_labels_are_each_counted(size):
+    stream = [sample(1), sample(2), sample(3), label(2, "b"), label(1), label(1, "c")]
+    stream += [label(4, "b"), label(4, "c"), sample(4), sample(4), label(4), label(9)]
+    done = run(stream, size=size)
+    assert done.model.counts == {"b": 2, "a": 1}
+    assert done.model.means["b"].tolist() == [3]
+    counters, table = done.counters, done.partition.waiting
+    assert (counters.learned, counters.joined, counters.early_labels) == (3, 3, 1)
+    assert (counters.duplicate_labels, counters.duplicate_samples) == (3, 1)
+    assert sorted(table.positions()) == [("events", 2), ("events", 11)]
+    assert [prediction.position.offset for prediction in done.predictions] == [0, 1, 2, 8, 9]
+
+
+def test_a_key_may_be_used_again_for_another_sample():
+    done = run([sample("k", 1), label("k"), sample("k", 2), sample("k", 3), label("k")])
+    assert done.model.means["a"].tolist() == [2]
+    assert (done.counters.learned, done.counters.duplicate_samples) == (2, 1)
+
+
+def test_a_field_and_a_key_spell_the_same_id():
+    done = run([{"id": 7.0, "x": 1}, label("7"), sample("8", 3), {"id": 8, "label": "a"}])
+    assert (done.model.features, done.model.counts) == (["x"], {"a": 2})
+
+
+def test_a_whole_row_brings_a_label_only_where_the_id_was_named():
+    stream = [{"id": 1, "x": 1}, {"id": 1, "x": 5, "label": "a"}, {"id": 1, "x": 5, "label": "a"}]
+    assert run(stream).model.means["a"].tolist() == [5]
+    named = run(stream, fields=Fields("label", id="id"))
+    assert (named.model.means["a"].tolist(), named.counters.duplicate_labels) == ([1], 1)
+
+
+def test_a_labels_topic_holds_nothing_but_labels():
+    stream = [record({"row": {"x": key}}, key) for key in (1, 2, 3)]
+    values = [{"label": "a", "by": "desk"}, b'"a"', {"row": {"x": 9, "label": "a"}}, {"by": "desk"}]
+    stream += [record(value, key, topic="truth") for key, value in enumerate(values, 1)]
+    done = run(stream, fields=Fields("label", root="row"), labels_topic="truth")
+    assert (done.model.means["a"].tolist(), done.model.categories) == ([2], {})
+    assert [(offset, kind) for offset, kind, _ in done.rejects] == [(6, "empty")]
+
+
+def test_a_labels_weight_replaces_its_samples():
+    stream = [{"id": 1, "x": 0, "w": 2}, {"id": 2, "x": 0, "w": 2}]
+    stream += [{"id": 1, "label": "a"}, {"id": 2, "label": "b", "w": 5}]
+    assert run(stream, fields=Fields("label", weight="w"), size=2).model.counts == {"a": 2, "b": 5}
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_the_table_is_bounded_by_record_time_and_by_size(size):
+    stream = [
+        sample(1),
+        label(9),
+        sample(2, time=5000),
+        label(1, time=10_001),
+        label(2, time=15_000),
+    ]
+    counters = run(stream, size=size, rules=Rules(max_wait=10)).counters
+    assert (counters.learned, counters.expired, counters.unmatched_labels) == (1, 1, 1)
+    stream = [*map(sample, range(5)), *map(label, range(5))]
+    done = run(stream, size=size, rules=Rules(max_waiting=2))
+    assert (done.counters.evicted, done.counters.unmatched_labels) == (3, 1)
+    assert done.model.means["a"].tolist() == [3.5]
+
+
+def test_wide_samples_are_bounded_by_their_bytes(monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_FEATURE_BYTES", 1000)
+    done = run([sample(key, "long text " * 30) for key in range(10)])
+    assert (len(done.partition.waiting.samples), done.counters.evicted) == (3, 7)
+
+
+@pytest.mark.parametrize("make", [LDA, QDA, NaiveBayes, AdaptiveGDA])
+@pytest.mark.parametrize("delay", [0, 1, 30, 1000])
+@pytest.mark.parametrize("history", [False, True], ids=["one batch", "small batches"])
+def test_a_delay_equals_holding_labels_back_by_hand(make, delay, history):
+    pairs, expected = samples(150, gaps=0.1), make()
+    said = late_by_hand(expected, pairs, delay)
+    result = replay(labelled(pairs), make(), delay=delay, history=history)
+    assert_same_chances((prediction.probabilities for prediction in result.predictions), said)
+    assert_same_model(result.models[make.kind], expected)
+    assert result.counters.unanswered == min(delay + 1, 150)
+    scored = [max(p, key=p.get) == y for p, (_, y) in zip(said, pairs, strict=True) if p]
+    assert result.score.scored == len(scored)
+    assert not scored or result.accuracy == pytest.approx(np.mean(scored))
+
+
+def keyed_late(pairs, delay):
+    stream = []
+    for step in range(len(pairs) + delay):
+        if step < len(pairs):
+            stream.append(record(pairs[step][0], step))
+        if step >= delay:
+            stream.append(label(step - delay, pairs[step - delay][1]))
+    return stream
+
+
+@pytest.mark.parametrize("make", [QDA, AdaptiveGDA, lambda: NaiveBayes(sparse=True)])
+@pytest.mark.parametrize("size", [1, 17, 1000])
+def test_a_joined_label_scores_what_was_said_at_the_time(make, size):
+    pairs, expected = samples(150, gaps=0.1), make()
+    said = late_by_hand(expected, pairs, 30)
+    done = run(keyed_late(pairs, 30), make(), size=size)
+    assert_same_chances((prediction.probabilities for prediction in done.predictions), said)
+    assert_same_model(done.model, expected)
+    losses = [-np.log(max(p.get(y, 0), 1e-15)) for p, (_, y) in zip(said, pairs, strict=True) if p]
+    assert done.partition.scores[expected.kind].log_loss == pytest.approx(np.mean(losses))
+
+
+def test_a_delay_adds_to_the_lateness_of_joined_labels():
+    pairs = samples(100)
+    result = replay(records(keyed_late(pairs, 10)), AdaptiveGDA(), delay=5, history=True)
+    said = late_by_hand(AdaptiveGDA(), pairs, 15)
+    assert_same_chances((prediction.probabilities for prediction in result.predictions), said)
+
+
+def muddle(seed, size=120):
+    """Every sort of event, with ids that repeat and times that sometimes go back."""
+    rng = np.random.default_rng(seed)
+    wide = {f"k{n}": 1 for n in range(9)}
+    stream = []
+    for step, (x, y) in enumerate(samples(size, seed, gaps=0.2)):
+        values = [x, x, x, {"label": y}, {"label": y}, {**x, "label": y}, {"u": 1}, None, b"{"]
+        values += [{**wide, f"new{step}": 1, "label": "z"} if step > 60 else x, {"u": "inf"}]
+        key = None if rng.random() < 0.1 else rng.integers(step // 4, step // 4 + 8)
+        stream.append(
+            record(values[rng.integers(len(values))], key, 1000 * step + int(rng.integers(3000)))
+        )
+    return records(stream)
+
+
+def restarted(done, journal):
+    piece, whole = done.partition.waiting.checkpoint()
+    journal[:] = [piece] if whole else [*journal, piece]
+    done.partition = Partition.from_bytes(done.partition.to_bytes())
+    done.partition.waiting.restore(journal)
+    done.processor.serve([done.partition])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(1, 50), st.booleans(), st.sampled_from([None, "id"]))
+def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id):
+    stream, fields = muddle(seed), Fields("label", id=named_id)
+    rules = Rules(max_wait=20, max_waiting=4, max_new_features=5)
+    whole = start(AdaptiveGDA(), fields, rules=rules).feed(stream)
+    cut, journal = start(AdaptiveGDA(), fields, rules=rules), []
+    for begin in range(0, len(stream), size):
+        cut.feed(stream[begin : begin + size])
+        if restart:
+            restarted(cut, journal)
+    assert (cut.counters, cut.rejects, cut.versions) == (
+        whole.counters,
+        whole.rejects,
+        whole.versions,
+    )
+    assert [p[:2] for p in cut.predictions] == [p[:2] for p in whole.predictions]
+    assert_same_chances(*([p.probabilities for p in done.predictions] for done in (cut, whole)))
+    assert_same_model(cut.model, whole.model)
+    assert cut.partition.baselines == whole.partition.baselines
+    assert cut.partition.scores["adaptive"].loss == pytest.approx(
+        whole.partition.scores["adaptive"].loss
+    )
+    assert [*cut.partition.waiting.positions()] == [*whole.partition.waiting.positions()]
+
+
+def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):
+    monkeypatch.setattr("streamgda.stream.join.MAX_SETTLED", 100)
+    done, journal, written = start(), [], 0
+    stream = records(keyed_late(samples(6000), 1000))
+    for begin in range(0, len(stream) - 1000, 100):
+        piece, whole = done.feed(stream[begin : begin + 100]).partition.waiting.checkpoint()
+        journal = [piece] if whole else [*journal, piece]
+        written += len(piece)
+    table, _ = done.partition.waiting.checkpoint(whole=True)
+    assert sum(map(len, journal)) < 3 * len(table)
+    assert written < 20 * len(table)  # a hundred whole copies would be written otherwise
+    assert done.partition.waiting.checkpoint() == (b"", False)

@@ -1,0 +1,99 @@
+"""Several partitions behind shared serving models."""
+
+import pytest
+
+from streamgda import LDA, QDA, AdaptiveGDA
+from streamgda.errors import ModelFileError, SettingsError
+from streamgda.stream.fields import Fields
+from streamgda.stream.partition import Partition, merge_parts
+from streamgda.stream.processor import Processor, by_name
+from tests.stream.streams import (
+    Run,
+    assert_same_chances,
+    assert_same_model,
+    labelled,
+    records,
+    run,
+    samples,
+    taught,
+)
+
+
+def spread(model, pairs, count, size=10):
+    """Deal batches out to partitions in turn."""
+    processor = Processor(by_name([model]), Fields("label"))
+    runs = [Run(processor, processor.new_partition(seeded=n == 0)) for n in range(count)]
+    processor.serve([one.partition for one in runs])
+    for turn, begin in enumerate(range(0, len(pairs), size)):
+        runs[turn % count].feed(records(labelled(pairs[begin : begin + size])))
+    return processor, runs
+
+
+def test_a_part_learns_its_own_records_while_answers_use_all():
+    pairs = samples(90)
+    processor, runs = spread(QDA(), pairs, 3)
+    assert_same_model(runs[1].model, taught(QDA(), pairs[10:20] + pairs[40:50] + pairs[70:80]))
+    alone = run(labelled(pairs), QDA())
+    assert_same_model(processor.models["qda"], alone.model)
+    assert_same_model(merge_parts([one.partition for one in runs])["qda"], alone.model)
+    assert_same_chances(*([p.probabilities for p in r.predictions[-10:]] for r in (runs[2], alone)))
+
+
+def test_a_half_life_counts_the_whole_stream():
+    pairs = samples(200)
+    _, runs = spread(LDA(half_life=40), pairs, 4)
+    merged = merge_parts([one.partition for one in runs])["lda"]
+    expected = taught(LDA(half_life=40), pairs)
+    assert merged.counts == pytest.approx(expected.counts)
+    assert merged.means["a"] == pytest.approx(expected.means["a"])
+
+
+def test_parts_of_workers_that_have_not_heard_of_each_other_both_count():
+    parts = [run(labelled(samples(500, seed)), LDA(half_life=10)) for seed in (1, 2)]
+    merged = merge_parts([one.partition for one in parts])["lda"]
+    assert sum(merged.counts.values()) == pytest.approx(2 * sum(parts[0].model.counts.values()))
+
+
+def test_a_starting_model_is_counted_once():
+    _, runs = spread(taught(LDA(), samples(50)), samples(30, seed=1), 3)
+    assert sum(merge_parts([one.partition for one in runs])["lda"].counts.values()) == 80
+
+
+def test_an_adaptive_part_scores_its_members_on_what_was_served():
+    processor, runs = spread(AdaptiveGDA(), samples(300), 2, size=300)
+    assert runs[0].model is not processor.models["adaptive"]
+    assert runs[0].model.weights == pytest.approx(processor.models["adaptive"].weights)
+
+
+def test_predicting_only_scores_and_changes_nothing():
+    model = taught(LDA(), samples(50))
+    before = model.to_bytes()
+    done = run(
+        [*labelled(samples(20)), {"id": 1, "u": 0}, {"id": 1, "label": "a"}], model, learn=False
+    )
+    assert model.to_bytes() == before
+    assert (done.counters.predicted, done.counters.learned) == (21, 0)
+    assert done.partition.scores["lda"].scored == 20
+    assert not done.partition.waiting
+
+
+def test_a_version_is_the_number_of_samples_learnt():
+    assert run([{"x": 1, "label": "a"}, {"x": 1}, {"x": 2, "label": "b"}, {"x": 1}]).versions == [
+        0,
+        1,
+        1,
+        2,
+    ]
+
+
+def test_damaged_state_gets_a_clear_error():
+    partition = run(labelled(samples(5))).partition
+    with pytest.raises(ModelFileError, match="damaged"):
+        Partition.from_bytes(partition.to_bytes()[:-20])
+    with pytest.raises(ModelFileError, match="damaged"):
+        partition.waiting.restore([b"\x01"])
+
+
+def test_models_in_one_pass_must_read_events_alike():
+    with pytest.raises(SettingsError, match="same categorical"):
+        Processor(by_name([LDA(), QDA(categorical=["zone"])]), Fields("label"))
