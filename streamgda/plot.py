@@ -54,7 +54,7 @@ def plot_classes(
     margin = np.where(high > low, 0.06 * (high - low), 1.0)
     _draw_regions(ax, model, pair, np.linspace(low - margin, high + margin, _GRID), palette)
     shades = [palette.get(label, "grey") for label in labels]
-    ax.scatter(*points.T, c=shades or None, s=14, alpha=0.75, linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], c=shades or None, s=14, alpha=0.75, linewidths=0)
     for label, colour in palette.items():
         for ring in rings[label]:
             ax.plot(*ring.T, color=colour, linewidth=1.2)

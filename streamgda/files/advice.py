@@ -31,8 +31,8 @@ def about_features(leading: Table) -> Iterator[str]:
             )
         elif present >= _ENOUGH_ROWS and 2 * len(values) > present:
             yield (
-                f"{name!r} has {len(values):,} different values in {present:,} rows, like an id"
-                " or free text, but is used as a feature. Leave it out with --ignore."
+                f"{name!r} has {len(values):,} different values among its first {present:,}, like"
+                " an id or free text, but is used as a feature. Leave it out with --ignore."
             )
 
 

@@ -14,13 +14,20 @@ from streamgda.files.base import FileError, Reader
 from streamgda.files.frames import encode
 from streamgda.files.header import find_header
 from streamgda.files.rows import Cells, split_block, utf8
-from streamgda.files.spelling import Spelling, non_numbers, respell, settle, to_floats
+from streamgda.files.spelling import (
+    SAMPLE_ROWS,
+    Spelling,
+    classify,
+    decimal_marks,
+    non_numbers,
+    respell,
+    to_floats,
+)
 from streamgda.files.text import Lines, Text
 from streamgda.stream.inputs import Columns
 from streamgda.table import Coded
 
-SAMPLE_ROWS = 1000
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 
 
 class Delimited(Reader):
@@ -35,18 +42,22 @@ class Delimited(Reader):
             raise FileError("line 1 is not UTF-8 text. Save the file as CSV in UTF-8")
         self._text = text
         self._header = header = find_header(text.head)
-        self._names = [name or f"column {i + 1}" for i, name in enumerate(header.names)]
+        self._names = [name or _stand_in(i, header.names) for i, name in enumerate(header.names)]
         self._cells = self._split()
         first = next((cells for cells in self._cells if len(cells.lines) or cells.broken), None)
         if first is None:
             raise FileError(f"there are no rows below the header on line {header.line}")
-        sample = dict(zip(self._names, first.frame.head(SAMPLE_ROWS), strict=True))
-        self._spellings, self.categorical = settle(sample, first.lines, header.separator, decimal)
+        sample = first.frame.head(SAMPLE_ROWS)
+        self._units, self.categorical = classify(dict(zip(self._names, sample, strict=True)))
+        self._spellings = {name: Spelling(decimal or ".", u) for name, u in self._units.items()}
+        self._settled = decimal is not None
+        self._settle_marks(sample, first.lines)
         self._first = self._without_units(first)
         self._add_notes()
 
     def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Columns]:
         for cells in chain([self._first], self._cells):
+            self._settle_marks(cells.frame, cells.lines)
             columns = {
                 name: self._read_column(name, column, exact is None or exact(name))
                 for given, name, column in zip(
@@ -60,11 +71,23 @@ class Delimited(Reader):
     def _spells_numbers(self, name: str) -> bool:
         return name in self._spellings
 
+    def _settle_marks(self, frame: pl.DataFrame, lines: NDArray[np.int64]) -> None:
+        """A table may open with whole numbers, so this waits for the first points or commas."""
+        if self._settled:
+            return
+        columns = dict(zip(self._names, frame, strict=True))
+        marks = decimal_marks(columns, self._units, lines, self._header.separator)
+        if marks is not None:
+            self._settled = True
+            self._spellings = {name: Spelling(marks[name], u) for name, u in self._units.items()}
+            commas = [repr(name) for name, mark in marks.items() if mark == ","]
+            if commas:
+                which = "Numbers" if len(commas) == len(marks) else ", ".join(commas[:10])
+                self.notes.append(f"{which}: read with a decimal comma.")
+
     def _add_notes(self) -> None:
         if self._header.below_title:
             self.notes.append(f"The header is on line {self._header.line}; all above is skipped.")
-        if any(spelling.decimal == "," for spelling in self._spellings.values()):
-            self.notes.append("Numbers are read with a decimal comma.")
         self.notes += [
             f"Column {name!r} is read as numbers without the unit {spelling.unit!r}."
             for name, spelling in self._spellings.items()
@@ -137,6 +160,13 @@ class Delimited(Reader):
         if numbers is None:
             numbers = _numbers(respell(cells, spelling))
         return _text(cells, spelling) if numbers is None else numbers
+
+
+def _stand_in(position: int, names: list[str]) -> str:
+    name = f"column {position + 1}"
+    while name in names:
+        name += "_"
+    return name
 
 
 def _numbers(cells: pl.Series) -> NDArray[np.float64] | None:

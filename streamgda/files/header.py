@@ -10,6 +10,7 @@ from streamgda.files.base import FileError
 from streamgda.files.rows import Row, is_blank, split_rows
 from streamgda.files.text import Lines
 from streamgda.limits import MAX_FEATURES
+from streamgda.values import is_missing_text
 
 # In order of preference: a comma is the likeliest to be there for another reason.
 _SEPARATORS = "\t;,|"
@@ -39,6 +40,7 @@ def find_header(head: Lines) -> Header:
     at = _header_position(rows, width)
     row, below = rows[at], rows[at + 1 :]
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in row.cells]
+    names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
     _check_names(row.line, names, below)
     while len(names) > width and not names[-1]:
         names.pop()
@@ -66,33 +68,36 @@ def _agreement(rows: list[Row]) -> int:
 
 
 def _header_position(rows: list[Row], width: int) -> int:
-    """The first row that names most columns, unless a better header follows it."""
+    """The first row of words that fills every column, or else the first that fills most."""
     full = [row.cells for row in rows if len(row.cells) == width]
     used = sum(not is_blank(list(column)) for column in zip(*full, strict=True))
-    at = next((i for i, row in enumerate(rows) if 2 * _filled(row) > used), 0)
     # Without numbers below, nothing tells a second header from a first row of data.
-    last_with_number = max((i for i, row in enumerate(rows) if _has_number(row)), default=0)
-    while at + 1 < last_with_number and _is_better_header(rows[at + 1], rows[at], rows[at + 2]):
+    last_data = max((i for i, row in enumerate(rows) if not _all_words(row)), default=0)
+    at = next((i for i, row in enumerate(rows) if len(_named(row)) >= used), last_data)
+    if at >= last_data or not _all_words(rows[at]):
+        at = next((i for i, row in enumerate(rows) if 2 * len(_named(row)) > used), 0)
+    while at + 1 < last_data and _is_better_header(rows[at + 1], rows[at], rows[at + 2]):
         at += 1
     return at
 
 
-def _filled(row: Row) -> int:
+def _named(row: Row) -> list[str]:
     # pandas and R leave the first column, their index, without a name.
-    return 1 + sum(bool(cell.strip()) for cell in row.cells[1:])
+    return [row.cells[0].strip(), *filter(None, map(str.strip, row.cells[1:]))]
 
 
-def _has_number(row: Row) -> bool:
-    return any(_NUMBER.fullmatch(cell) for cell in row.cells)
+def _all_words(row: Row) -> bool:
+    cells = filter(None, map(str.strip, row.cells))
+    return not any(_NUMBER.fullmatch(cell) or is_missing_text(cell) for cell in cells)
 
 
 def _is_better_header(row: Row, above: Row, below: Row) -> bool:
-    if above.text.startswith("#") and (row.text.startswith("#") or not _has_number(row)):
+    """Whether `above` is only a comment, a row of group names, or a title set apart by a gap."""
+    if above.text.startswith("#") and (row.text.startswith("#") or _all_words(row)):
         return True
-    names, names_above = ({cell.strip() for cell in r.cells} - {""} for r in (row, above))
+    more_names = len(set(_named(row))) - len(set(_named(above)))
     set_apart = row.line > above.line + 1 and below.line == row.line + 1
-    fuller = len(names) > len(names_above) and bool(above.cells[0].strip() or len(names_above) > 1)
-    return not _has_number(row) and len(names) >= len(names_above) and (fuller or set_apart)
+    return _all_words(row) and (more_names > 0 or (more_names == 0 and set_apart))
 
 
 def _check_names(line: int, names: list[str], below: list[Row]) -> None:

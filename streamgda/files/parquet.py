@@ -8,12 +8,14 @@ import polars as pl
 
 from streamgda.files.base import FileError, Reader
 from streamgda.files.frames import encode
+from streamgda.files.spelling import SAMPLE_ROWS, classify
 from streamgda.limits import MAX_FEATURES
 from streamgda.stream.inputs import Columns
 from streamgda.table import Coded
 
 _CELLS_IN_BLOCK = 1 << 19
 _BLOCKS_IN_READ = 8
+_TEXT = pl.String, pl.Categorical, pl.Enum
 
 
 class Parquet(Reader):
@@ -26,10 +28,14 @@ class Parquet(Reader):
         if not self._rows:
             raise FileError("the file has no rows")
         self.progress = lambda: self._done / self._rows
+        sample = [
+            leaf for part in _collect(self._scan.head(SAMPLE_ROWS)) for leaf in _flatten(part)
+        ]
+        texts = {c.name: c.cast(pl.String) for c in sample if isinstance(c.dtype, _TEXT)}
+        self._width, self.categorical = len(sample), classify(texts)[1]
 
     def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Columns]:
-        width = sum(1 for column in _collect(self._scan.head(1)) for _ in _flatten(column))
-        size = min(max(_CELLS_IN_BLOCK // max(width, 1), 256), 1 << 15)
+        size = min(max(_CELLS_IN_BLOCK // max(self._width, 1), 256), 1 << 15)
         # Slices, because Polars's own batches read ahead by as much as they like.
         for start in range(0, self._rows, size * _BLOCKS_IN_READ):
             for frame in _collect(self._scan.slice(start, size * _BLOCKS_IN_READ)).iter_slices(

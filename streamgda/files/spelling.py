@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from streamgda.files.base import FileError
 from streamgda.values import is_missing_text
+
+SAMPLE_ROWS = 1000
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _COMMAS = "[1-9][0-9]{0,2}([, '’][0-9]{2,3})*[, '’][0-9]{3}"  # groups of two are India's
@@ -60,29 +63,37 @@ def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
     return result
 
 
-def settle(
-    sample: dict[str, pl.Series], lines: NDArray[np.int64], separator: str, decimal: str | None
-) -> tuple[dict[str, Spelling], list[str]]:
-    """The spelling of each column of numbers, and the text columns that also hold numbers."""
-    units, marks, mixed = {}, {}, []
+def classify(sample: Mapping[str, pl.Series]) -> tuple[dict[str, str], list[str]]:
+    """The columns of numbers, each with its unit, and the text columns that also hold numbers."""
+    units, mixed = {}, []
     for name, cells in sample.items():
         numbers = to_floats(cells)
         odd = non_numbers(cells, numbers)
         unit = _unit(odd, len(odd) + numbers.count())
-        if len(odd):
-            plain = respell(cells, Spelling(unit=unit))
-            if _is_text(non_numbers(plain, to_floats(plain)), to_floats(plain).drop_nulls()):
-                mixed += [name] if numbers.drop_nans().count() else []
-                continue
-        units[name], marks[name] = unit, _marks_shown(_bare(cells, unit) if len(odd) else cells)
+        if odd.is_empty() or not _is_text(respell(cells, Spelling(unit=unit))):
+            units[name] = unit
+        elif numbers.drop_nans().count():
+            mixed.append(name)
+    return units, mixed
+
+
+def decimal_marks(
+    sample: Mapping[str, pl.Series], units: Mapping[str, str], lines: NDArray[np.int64], by: str
+) -> dict[str, str] | None:
+    """Each column's decimal mark in a table separated `by`. None while no cell has a mark."""
+    bare = {
+        name: _bare(sample[name], unit)
+        for name, unit in units.items()
+        if sample[name].str.contains("[.,]").any()
+    }
+    if not bare:
+        return None
+    marks = {name: _marks_shown(cells) for name, cells in bare.items()}
     shown = set().union(*marks.values())
-    spellings = {}
-    for name, unit in units.items():
-        mark = decimal or _only(marks[name]) or _only(shown)
-        if mark is None:
-            mark = _likely_mark(name, _bare(sample[name], unit), lines, separator, bool(shown))
-        spellings[name] = Spelling(mark, unit)
-    return spellings, mixed
+    return dict.fromkeys(units, _only(shown) or ".") | {
+        name: _only(marks[name]) or _only(shown) or _likely_mark(name, cells, lines, by, shown)
+        for name, cells in bare.items()
+    }
 
 
 def _bare(cells: pl.Series, unit: str) -> pl.Series:
@@ -110,9 +121,11 @@ def _unit(odd: pl.Series, present: int) -> str:
     return units[0][0] if units and units[0][1] >= 0.9 * present else ""
 
 
-def _is_text(words: pl.Series, numbers: pl.Series) -> bool:
+def _is_text(cells: pl.Series) -> bool:
     """Tell codes such as 2, 3, 5more from measurements with a stray word or a marker for gaps."""
-    if words.is_empty() or len(words) < 0.1 * (len(words) + len(numbers)):
+    words, numbers = non_numbers(cells, to_floats(cells)), to_floats(cells).drop_nulls().drop_nans()
+    total = len(words) + len(numbers)
+    if len(words) <= 0.1 * total or 2 * np.count_nonzero(numbers % 1) > total:
         return False
     if len(words) < 3:
         return len(words) > len(numbers)
@@ -130,11 +143,11 @@ def _only(marks: set[str]) -> str | None:
 
 
 def _likely_mark(
-    name: str, bare: pl.Series, lines: NDArray[np.int64], separator: str, both_shown: bool
+    name: str, bare: pl.Series, lines: NDArray[np.int64], separator: str, shown: set[str]
 ) -> str:
     """The decimal mark of a column where no cell of the file decides it."""
     either = bare.str.contains(_EITHER).fill_null(False)
-    if not either.any() or (separator == "," and not both_shown):
+    if not either.any() or (separator == "," and not shown):
         return "."
     if either.sum() == _fits(bare, ".").sum():
         # A wrong guess only scales the whole column, which changes no prediction.

@@ -41,7 +41,7 @@ class Axis:
         return [i * step for i in range(first, last + 1)]
 
     def share(self, values: ArrayLike) -> NDArray[np.float64]:
-        return np.clip((np.asarray(values, dtype=float) - self.low) / self.span, 0, 1)
+        return np.asarray(np.subtract(values, self.low) / self.span).clip(0, 1)
 
 
 class Chart:

@@ -37,13 +37,16 @@ def shorten(label: object, length: int) -> str:
 
 
 def colours(count: int) -> list[str]:
-    if count <= len(_COLOURS):
-        return list(_COLOURS[:count])
-    shades = (
-        colorsys.hls_to_rgb(i * _GOLDEN_TURN % 1, (0.3, 0.42, 0.54)[i % 3], 0.7)
+    return list(_COLOURS[:count]) if count <= len(_COLOURS) else shades(count)
+
+
+def shades(count: int) -> list[str]:
+    """Any number of colours, each far in hue from the one before."""
+    parts = (
+        colorsys.hls_to_rgb((0.6 + i * _GOLDEN_TURN) % 1, (0.32, 0.54, 0.42)[i % 3], 0.65)
         for i in range(count)
     )
-    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
+    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in parts]
 
 
 def _escape(value: object) -> str:

@@ -15,7 +15,7 @@ from streamgda.report.tables import confusion, table
 
 if TYPE_CHECKING:
     from streamgda.stream.history import History
-    from streamgda.stream.replay import Replay
+    from streamgda.stream.playback import Replay
 
 _MOST_COLUMNS = 200
 _HEAD = Markup(
@@ -93,7 +93,7 @@ def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
 def _columns(replay: Replay) -> Markup:
     columns = replay.summary.columns()
     rows = (
-        (name, kind, "" if missing is None else f"{missing:.1%}", detail)
+        (name, kind, f"{100 * missing:.3g}%" if missing else "", detail)
         for name, kind, missing, detail in columns[:_MOST_COLUMNS]
     )
     some = f"The first {_MOST_COLUMNS} of {len(columns):,}." * (len(columns) > _MOST_COLUMNS)

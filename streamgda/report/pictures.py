@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamgda.models.base import Model
 from streamgda.models.lda import LDA
 from streamgda.report.chart import Axis, Chart, percent
-from streamgda.report.markup import Markup, colours, join, tag
+from streamgda.report.markup import Markup, colours, join, shades, tag
 from streamgda.stream.history import History
 from streamgda.stream.metrics import sorted_labels
 
@@ -61,11 +61,16 @@ def calibration(history: History) -> Markup:
 
 def weights(ends: Sequence[int], members: Mapping[str, NDArray[np.float64]]) -> Markup:
     chart = Chart(_time_axis(ends[-1]), Axis("weight", 0, 1, percent))
-    floor = np.zeros(len(ends))
-    for (name, curve), colour in zip(members.items(), colours(len(members)), strict=True):
-        chart.area(ends, floor, floor + curve, colour, "0.9")
+    edges = np.linspace(0, ends[-1], 2 * _STRETCHES + 1)
+    cuts = np.unique(np.searchsorted(ends, edges[:-1], side="right"))
+    times = np.append(0, np.take(ends, np.append(cuts[1:], len(ends)) - 1))
+    floor = np.zeros(len(times))
+    for (name, curve), colour in zip(members.items(), shades(len(members)), strict=True):
+        mean = _pooled(curve, np.diff(ends, prepend=0), cuts)
+        ceiling = floor + np.append(mean[0], mean)
+        chart.area(times, floor, ceiling, colour, "0.7")
         chart.explain(name, colour)
-        floor = floor + curve
+        floor = ceiling
     return chart.render("The weight of each member over time")
 
 

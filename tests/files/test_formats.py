@@ -178,6 +178,11 @@ def test_parquet_types_read_as_their_json_would(tmp_path):
     assert first == expected | {"id": 2**62 + 1, "price": "1.25", "nothing": None}
 
 
+def test_parquet_codes_that_are_sometimes_numbers_are_text(tmp_path):
+    table = pa.table({"doors": ["2", "4", "5more"] * 5, "size": ["1.5", "2", "n/a"] * 5})
+    assert read(parquet(tmp_path / "cars", table)).categorical == ["doors"]
+
+
 def test_damaged_parquet_is_named(tmp_path, save):
     whole = parquet(tmp_path / "whole", pa.Table.from_pylist(ROWS)).read_bytes()
     with pytest.raises(FileError, match="Parquet file is damaged"):

@@ -7,7 +7,9 @@ import msgspec
 import pytest
 
 from streamgda.files.base import FileError
+from streamgda.files.rows import _split_regular, split_rows
 from streamgda.files.source import open_source
+from streamgda.files.text import Lines
 from streamgda.table import Table
 from tests.files.reading import read, records
 
@@ -50,6 +52,8 @@ SAVED_AGAIN = {
     "title with commas": "Drinks, hot, by size\n\n" + CLEAN,
     "title over semicolons": "Drinks, hot\n" + GERMAN,
     "comments": "# made on Monday, by size, mass\n# rows: 3\n" + CLEAN,
+    "export details": "Exported,2024-01-31,\nRows,3,\n" + CLEAN,
+    "header as a comment": "# " + CLEAN,
     "group names": "amount,amount,kind\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
 }
@@ -130,6 +134,7 @@ def test_odd_cells_do_not_retype_a_column_of_numbers(save):
     [
         (["2", "3", "4", "5more"] * 10, True),
         ([f"PC {i}" if i % 4 == 0 else str(i) for i in range(40)], True),
+        ([f"<{i}" if i % 4 == 0 else str(i + 0.5) for i in range(40)], False),
         (["unknown" if i % 2 else str(i / 7) for i in range(40)], False),
     ],
 )
@@ -163,6 +168,29 @@ def test_another_column_settles_an_ambiguous_mark(save):
     assert read(save("x;y\n950;0.5\n1.250;2\n")).rows[1]["x"] == 1.25
 
 
+def test_a_decimal_mark_that_first_shows_far_down_is_still_settled(save, small_blocks):
+    whole = "x;y\n" + "1;2\n" * 300
+    assert read(save(whole + "0,5;1,250\n")).rows[-1] == {"x": 0.5, "y": 1.25}
+    with pytest.raises(FileError, match="line 302"):
+        read(save(whole + "1;1,250\n"))
+
+
+def test_both_ways_of_cutting_a_block_agree():
+    rng = random.Random(0)
+    pieces = ["a", "", " ", '"', '""', '"a"', '"a,b"', '"a""b"', "\n", "\0", "#", "é"]
+    regular = 0
+    for _ in range(3000):
+        cells = ["".join(rng.choices(pieces, k=rng.choice([1, 1, 2]))) for _ in range(4)]
+        text = "{},{}\n{},{}\n".format(*cells)
+        frame = _split_regular(text.encode(), ",", 2)
+        if frame is not None:
+            regular += 1
+            quick = [[(cell or "").strip() for cell in row] for row in frame.rows()]
+            careful = split_rows(Lines(text, 1, last=True), ",")
+            assert quick == [[cell.strip() for cell in row.cells] for row in careful], text
+    assert regular > 200
+
+
 def test_long_ids_are_not_rounded(save):
     path = save("ID,x\n9007199254740993,1\n007,2\n")
     with open_source(path, text_columns=["id"]) as source:
@@ -189,6 +217,8 @@ def test_infinity_is_refused_from_a_table_and_from_its_records(save):
         ("colour,kind\nred,a\nblue,b\n", {"colour": "red", "kind": "a"}),
         ("Sales,\nx,kind\n1,a\n2,b\n", {"x": 1, "kind": "a"}),
         (",kind\nr1,a\nr2,b\n3,c\n", {"column 1": "r1", "kind": "a"}),
+        (",x,kind\n\nr1,NA,a\nr2,1,b\nr3,2,b\n", {"column 1": "r1", "kind": "a"}),
+        (",column 1\n1,2\n3,4\n", {"column 1_": 1, "column 1": 2}),
         ("#,x,kind\n1,2.5,a\n2,3,b\n", {"#": 1, "x": 2.5, "kind": "a"}),
         ("x\n1.5\n2.5\n", {"x": 1.5}),
         ("x^2,y\n4,a\n", {"x^2": 4, "y": "a"}),

@@ -1,0 +1,79 @@
+import random
+
+import pytest
+
+from streamgda import LDA, replay
+from tests.files.reading import records
+
+
+def table(**columns):
+    """A CSV of 120 rows. Each column is a function of the row's number."""
+    rng = random.Random(0)
+    columns = {"x": lambda _: rng.random(), "label": lambda _: rng.choice("ab")} | columns
+    rows = [columns, *([str(cell(i)) for cell in columns.values()] for i in range(120))]
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+def test_each_column_is_described_across_blocks(save, small_blocks):
+    path = save(
+        table(
+            x=lambda i: "NA" if i % 4 == 0 else i % 7,
+            label=lambda i: "" if i < 12 else "ab"[i % 2],
+            id=lambda i: i,
+            plan=lambda i: ["free", "paid", "?"][i % 3],
+            temp=lambda i: "error" if i == 100 else i / 2,
+            note=lambda _: "",
+            skip=lambda _: 1,
+        )
+    )
+    assert replay(path, LDA(), ignore="skip").summary.columns() == [
+        ("x", "number", 0.25, "0 to 6"),
+        ("label", "target", pytest.approx(0.1), "2 classes: a, b"),
+        ("id", "id", None, ""),
+        ("plan", "category", pytest.approx(1 / 3), "2 values: free, paid"),
+        ("temp", "mixed", 0, "0 to 59.5, and 1 as text: error"),
+        ("note", "empty", 1, ""),
+        ("skip", "ignored", None, ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"row": lambda i: i + 1}, "'row' looks like a row counter"),
+        ({"stamp": lambda i: i * i}, "'stamp' rises with every row"),
+        ({"userId": lambda i: i * 7919 % 1000}, "'userId' looks like an id"),
+        ({"name": lambda i: f"person {i}"}, "'name' has 120 different values"),
+        ({"day": lambda i: f"2024-01-{i % 9 + 10}"}, "'day' holds dates"),
+        ({"label": lambda i: "abc"[i // 40]}, "sorted by class"),
+        ({"label": lambda i: ["Yes", "no", "yes"][i % 3]}, "'Yes' and 'yes' differ only in case"),
+        ({"plan": lambda i: ["free", "free."][i % 2]}, "In 'plan', the values 'free' and 'free.'"),
+    ],
+)
+def test_what_would_mislead_is_pointed_out(save, small_blocks, columns, expected):
+    (advice,) = replay(save(table(**columns)), LDA()).summary.advice()
+    assert expected in advice
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"hour": lambda i: i % 24},
+        {"paid": lambda i: i * 7919 % 1000},
+        {"id": lambda i: i},
+        {"label": lambda i: "ab"[i // 10 % 2]},
+        {"label": lambda i: ["B", "B+", "B-"][i % 3]},
+    ],
+)
+def test_an_ordinary_file_gets_no_advice(save, columns):
+    assert replay(save(table(**columns)), LDA()).summary.advice() == []
+
+
+def test_a_table_and_its_records_give_the_same_predictions(save):
+    text = table(price=lambda i: f'"{i * 37.5:,}"', plan=lambda i: ["free", " paid", ""][i % 3])
+    direct, sent = replay(save(text), LDA()), replay(records(save(text)), LDA())
+    assert direct.learned == 120
+    assert [p.probabilities for p in sent.predictions] == [
+        pytest.approx(p.probabilities) for p in direct.predictions
+    ]
