@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -14,8 +15,11 @@ from streamgda.stream.events import Problem
 from streamgda.stream.fields import Fields
 
 MAX_DEPTH = 32
+MAX_PATH = 500  # characters, which the name of everything nested in a field repeats
 _FRAME_SIZE = 5  # Schema Registry puts a zero byte and a schema's id before the body
-_NESTED = (Mapping, list, tuple, set, np.ndarray)
+_MAX_CACHED = 4096  # names of one object or list
+_PLAIN = frozenset({float, int, str, bool, type(None)})
+_NESTED = (dict, Mapping, list, tuple, set, np.ndarray)
 _decode_object = msgspec.json.Decoder(dict).decode
 
 Row = dict[Any, Any]
@@ -35,27 +39,32 @@ def read_documents(
     """
     rows: list[Any] = []
     unusable: dict[int, Problem | None] = {}
+    root = fields.root.split(".") if fields.root else []
     for value in values:
         try:
-            rows.append(_decode_object(value))
-        except (ValueError, TypeError, RecursionError, msgspec.DecodeError):
-            rows.append(_Unparsed(value))
-    if not fields.root and _Unparsed not in map(type, rows) and not _any_nested(rows):
-        return rows, unusable
-    for index, row in enumerate(rows):
+            event = _decode_object(value if value[0] else value[_FRAME_SIZE:])
+            for step in root:
+                event = event[step]
+            if type(event) is dict:
+                rows.append(event)
+                continue
+        except (ValueError, TypeError, LookupError, RecursionError, msgspec.DecodeError):
+            pass
+        # Anything but a JSON object at the root is read again with care, to see what it is.
         try:
-            document = _parse(row.value) if isinstance(row, _Unparsed) else row
-            event = _event_in(document, fields, index in label_rows)
-            if event is None:
-                unusable[index] = None
-            rows[index] = _flatten(event or {})
+            event = _event_in(_parse(value), root, fields.target, len(rows) in label_rows)
         except _UnusableError as error:
-            rows[index], unusable[index] = {}, Problem(*error.args)
+            event, unusable[len(rows)] = {}, Problem(*error.args)
+        if event is None:
+            unusable[len(rows)] = None
+        rows.append(dict(event or {}))
+    if not _PLAIN.issuperset(map(type, chain.from_iterable(map(dict.values, rows)))):
+        for index, row in enumerate(rows):
+            try:
+                rows[index] = _flatten(row)
+            except _UnusableError as error:
+                rows[index], unusable[index] = {}, Problem(*error.args)
     return rows, unusable
-
-
-class _Unparsed(msgspec.Struct, gc=False):
-    value: Any
 
 
 def _parse(value: Any) -> Any:
@@ -86,28 +95,28 @@ def _parse_json(body: bytes | bytearray) -> Any:
         return document
 
 
-def _event_in(document: Any, fields: Fields, is_label: bool) -> Mapping[Any, Any] | None:
+def _event_in(document: Any, root: list[str], target: str, is_label: bool) -> Any:
     event = document
-    for step in fields.root.split(".") if fields.root else ():
+    for step in root:
         if event is None:
             break
-        if not isinstance(event, dict | Mapping) or step not in event:
+        if not isinstance(event, Mapping) or step not in event:
             if not is_label:
-                raise _UnusableError("no_root", _no_root(fields, event))
+                raise _UnusableError("no_root", _no_root(".".join(root), event))
             event = document
             break
         event = event[step]
-    if event is None or isinstance(event, dict | Mapping):
+    if event is None or isinstance(event, Mapping):
         return event
     if is_label:
-        return {fields.target: event}
+        return {target: event}
     kind = {list: "a list", str: "text", bool: "a boolean"}.get(type(event), "a single value")
     raise _UnusableError("not_object", f"an event must be an object with fields, not {kind}")
 
 
-def _no_root(fields: Fields, found: Any) -> str:
+def _no_root(root: str, found: Any) -> str:
     there = f"; found {listed(found)}" if isinstance(found, Mapping) and found else ""
-    return f"nothing at the root {fields.root!r}{there}"
+    return f"nothing at the root {root!r}{there}"
 
 
 def listed(names: Collection[Any], most: int = 30) -> str:
@@ -116,33 +125,39 @@ def listed(names: Collection[Any], most: int = 30) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def _any_nested(rows: Iterable[Row]) -> bool:
-    kinds = set(map(type, chain.from_iterable(map(dict.values, rows))))
-    return any(issubclass(kind, _NESTED) for kind in kinds)
-
-
-_PLAIN = frozenset({float, int, str, bool, type(None)})
-
-
-def _flatten(event: Mapping[Any, Any]) -> Row:
-    if _PLAIN.issuperset(map(type, event.values())):
-        return dict(event)
+def _flatten(event: Row) -> Row:
     flat: Row = {}
-    for name, value in event.items():
-        _put(flat, name, value, 0)
+    if _put(flat, event, event.values(), 0) != len(flat):
+        dotted = [name for name in flat if "." in str(name)]
+        raise _UnusableError("bad_value", f"two fields flatten to one name among {listed(dotted)}")
     return flat
 
 
-def _put(flat: Row, name: Any, value: Any, depth: int) -> None:
-    if type(value) in _PLAIN or not isinstance(value, _NESTED):
-        if name in flat:
-            raise _UnusableError("bad_value", f"two fields flatten to the name {name!r}")
-        flat[name] = value
-        return
+def _put(flat: Row, names: Iterable[Any], values: Collection[Any], depth: int) -> int:
+    """Add fields and all that is nested in them, and say how many that made."""
+    if _PLAIN.issuperset(map(type, values)):
+        flat.update(zip(names, values, strict=False))
+        return len(values)
     if depth == MAX_DEPTH:
         raise _too_deep()
-    for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-        _put(flat, f"{name}.{key}", inner, depth + 1)
+    count = 0
+    for name, value in zip(names, values, strict=False):
+        if type(value) in _PLAIN or not isinstance(value, _NESTED):
+            flat[name] = value
+            count += 1
+            continue
+        if len(str(name)) > MAX_PATH:
+            raise _UnusableError("too_deep", f"a nested field's path is over {MAX_PATH} characters")
+        keyed = hasattr(value, "keys")
+        keys = tuple(value) if keyed else range(len(value))
+        dotted = _dotted if len(keys) <= _MAX_CACHED else _dotted.__wrapped__
+        count += _put(flat, dotted(name, keys), value.values() if keyed else value, depth + 1)
+    return count
+
+
+@lru_cache(128)
+def _dotted(parent: Any, keys: Iterable[Any]) -> list[str]:
+    return [f"{parent}.{key}" for key in keys]
 
 
 def _too_deep() -> _UnusableError:

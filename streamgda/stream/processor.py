@@ -219,7 +219,7 @@ class Processor:
             slots = self._slots[name]
             best.append(np.append(numbers[name], NO_LABEL)[outcome.best[:new]])
             chances[:, numbers[name], slots.start] = outcome.probabilities[:new]
-            if outcome.members is not None:
+            if outcome.members is not None and new:
                 members = outcome.members[:new].transpose(0, 2, 1)
                 chances[:, numbers[name], slots.start + 1 : slots.stop] = members
         return Said(np.column_stack([*best, guesses]), chances)
