@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from itertools import repeat
 from typing import Any, ClassVar
 
@@ -30,13 +31,15 @@ class Reader:
         self.notes: list[str] = []  # decisions about the file that its owner should see
         self.categorical: list[str] = []  # columns of text, though some cells look like numbers
         self.text_columns: Collection[str] = ()  # never rounded to floats; in any letter case
+        self.thread: Executor | None = None  # reads the next block while this one is learnt
         self.topic: str | None = None
         self.labels_topic: str | None = None
 
     def blocks(self) -> Iterator[Block]:
         """The content in file order."""
         names = {name.casefold() for name in self.text_columns}
-        return self._blocks(lambda name: name.casefold() in names)
+        blocks = self._blocks(lambda name: name.casefold() in names)
+        return blocks if self.thread is None else _read_ahead(blocks, self.thread)
 
     def records(self) -> Iterator[tuple[Sequence[Record], Mapping[int, str]]]:
         """The content as records that mean the same, and the lines left out, with reasons."""
@@ -67,6 +70,13 @@ class Reader:
 
 def only_broken(broken: Mapping[int, str]) -> Columns:
     return Columns({}, np.empty(0, dtype=np.int64), broken)
+
+
+def _read_ahead(blocks: Iterator[Block], thread: Executor) -> Iterator[Block]:
+    coming = thread.submit(next, blocks, None)
+    while (block := coming.result()) is not None:
+        coming = thread.submit(next, blocks, None)
+        yield block
 
 
 def _numbered(values: Sequence[Any], block: Columns | Documents) -> list[Record]:

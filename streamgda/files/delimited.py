@@ -39,7 +39,7 @@ class Delimited(Reader):
         super().__init__()
         utf8(text.head)
         if "\0" in text.head.text[:4]:
-            raise FileError("line 1 is not UTF-8 text. Save the file as CSV in UTF-8")
+            raise FileError("line 1 is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8")
         self._text = text
         self._header = header = find_header(text.head)
         self._names = [name or _stand_in(i, header.names) for i, name in enumerate(header.names)]

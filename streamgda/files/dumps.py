@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from streamgda.files.base import Reader, only_broken
 from streamgda.files.text import Text, as_bytes
 from streamgda.stream.inputs import Block, Record
+
+Count = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # as Kafka's positions and times are
 
 # What the console consumer puts before a value when told to print keys, times and the like.
 CONSOLE_LINE = re.compile(
@@ -50,10 +52,10 @@ class RecordLines(Reader):
 
 class _KcatLine(msgspec.Struct):
     topic: str
-    partition: int
-    offset: int
+    partition: Count
+    offset: Count
     payload: Any
-    ts: int = -1
+    ts: Count = -1
     key: Any = None
     headers: list[str | None] | dict[str, str | None] = []
 

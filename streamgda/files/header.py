@@ -30,6 +30,8 @@ class Header:
 def find_header(head: Lines) -> Header:
     """Read the header off a file's first block, or say why there is none."""
     candidates = {separator: _leading_rows(head, separator) for separator in _SEPARATORS}
+    if _commas_are_decimal(candidates[";"]) or _commas_are_decimal(candidates["\t"]):
+        del candidates[","]
     separator = max(candidates, key=lambda candidate: _agreement(candidates[candidate]))
     rows = candidates[separator]
     if not rows:
@@ -65,6 +67,14 @@ def _agreement(rows: list[Row]) -> int:
     """How many rows this separator cuts into the same number of cells."""
     width = _usual_width(rows) if rows else 0
     return sum(len(row.cells) == width for row in rows) if width > 1 else 0
+
+
+def _commas_are_decimal(rows: list[Row]) -> bool:
+    """Whether another separator gives a header, and mostly rows with commas only in numbers."""
+    width = _usual_width(rows) if rows else 0
+    full = [row for row in rows if len(row.cells) == width > 1]
+    tidy = [row for row in full if all(_NUMBER.fullmatch(c) for c in row.cells if "," in c)]
+    return 2 * len(tidy) > len(rows) and any(map(_all_words, full))
 
 
 def _header_position(rows: list[Row], width: int) -> int:

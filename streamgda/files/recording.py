@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from streamgda.files.base import FileError
-from streamgda.files.dumps import RecordLines
+from streamgda.files.dumps import Count, RecordLines
 from streamgda.files.output import open_output
 from streamgda.files.text import Text, as_bytes
 from streamgda.stream.inputs import Record
@@ -32,9 +32,9 @@ class _Binary(msgspec.Struct):
 
 class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     topic: str
-    partition: int
-    offset: int
-    timestamp: int
+    partition: Count
+    offset: Count
+    timestamp: Count
     key: str | _Binary | None
     value: str | _Binary | None
     headers: list[tuple[str, str | _Binary | None]] = []

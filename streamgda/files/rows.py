@@ -45,7 +45,9 @@ def utf8(block: Lines) -> bytes:
         return block.text.encode()
     except UnicodeEncodeError as error:
         line = block.first + block.text.count("\n", 0, error.start)
-        raise FileError(f"line {line} is not UTF-8 text. Save the file as CSV in UTF-8") from None
+        raise FileError(
+            f"line {line} is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8"
+        ) from None
 
 
 def split_block(block: Lines, separator: str, width: int) -> Cells:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import islice
@@ -46,6 +47,8 @@ def open_source(
         try:
             reader = _open_reader(file, decimal, stack)
             reader.text_columns = text_columns
+            if file.seekable():  # a thread that waits on a pipe could not be stopped
+                reader.thread = stack.enter_context(ThreadPoolExecutor(1))
             yield reader
         except FileError as error:
             raise FileError(f"{name}: {error}") from None

@@ -81,15 +81,17 @@ def decimal_marks(
     sample: Mapping[str, pl.Series], units: Mapping[str, str], lines: NDArray[np.int64], by: str
 ) -> dict[str, str] | None:
     """Each column's decimal mark in a table separated `by`. None while no cell has a mark."""
-    bare = {
-        name: _bare(sample[name], unit)
-        for name, unit in units.items()
-        if sample[name].str.contains("[.,]").any()
-    }
+    bare, marks, shown = {}, {}, set[str]()
+    for name, unit in units.items():
+        cells = sample[name]
+        if "." in shown and to_floats(cells).null_count() == cells.null_count():
+            continue  # plain numbers have nothing to add, and a table may have thousands
+        if cells.str.contains("[.,]").any():
+            bare[name] = _bare(cells, unit)
+            marks[name] = _marks_shown(bare[name])
+            shown |= marks[name]
     if not bare:
         return None
-    marks = {name: _marks_shown(cells) for name, cells in bare.items()}
-    shown = set().union(*marks.values())
     return dict.fromkeys(units, _only(shown) or ".") | {
         name: _only(marks[name]) or _only(shown) or _likely_mark(name, cells, lines, by, shown)
         for name, cells in bare.items()

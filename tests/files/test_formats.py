@@ -143,6 +143,12 @@ def test_a_cut_off_recording_loses_only_its_last_line(tmp_path, save):
     assert (len(content.records), list(content.broken)) == (3, [5])
 
 
+def test_a_record_with_an_impossible_time_is_a_bad_line(tmp_path):
+    with write_recording(tmp_path / "whole", "events") as write:
+        write([Record("events", 0, 0, 10**30, None, b"{}"), *RECORDS])
+    assert list(read(tmp_path / "whole").broken) == [2]
+
+
 def test_a_failed_recording_leaves_the_old_file(tmp_path, save):
     path = save("old")
     with pytest.raises(AttributeError), write_recording(path, "events") as write:

@@ -191,6 +191,15 @@ def test_both_ways_of_cutting_a_block_agree():
     assert regular > 200
 
 
+def test_a_title_and_a_bad_row_do_not_turn_decimal_commas_into_separators(save):
+    content = read(save("Fruit, weighed\nmass;kind\n0,15;apple\n0,18\n1,2;melon\n"))
+    assert ([row["mass"] for row in content.rows], list(content.broken)) == ([0.15, 1.2], [4])
+
+
+def test_semicolons_inside_cells_are_not_separators(save):
+    assert read(save("x,tags,y\n1,2;3,4\n5,6;7,8\n")).rows[0] == {"x": 1, "tags": "2;3", "y": 4}
+
+
 def test_long_ids_are_not_rounded(save):
     path = save("ID,x\n9007199254740993,1\n007,2\n")
     with open_source(path, text_columns=["id"]) as source:
