@@ -1,8 +1,10 @@
 import random
 
+import pandas as pd
 import pytest
 
 from streamgda import LDA, replay
+from tests.datasets import require
 from tests.files.reading import records
 
 
@@ -77,3 +79,24 @@ def test_a_table_and_its_records_give_the_same_predictions(save):
     assert [p.probabilities for p in sent.predictions] == [
         pytest.approx(p.probabilities) for p in direct.predictions
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "also_text"),
+    [
+        ("winequality-red", "quality", []),
+        ("penguins_raw", "Species", []),
+        ("titanic", "Survived", ["Ticket"]),
+    ],
+)
+def test_real_files_are_read_as_pandas_reads_them(name, target, also_text):
+    path, model = require(name), LDA()
+    frame = pd.read_csv(path, sep=None, engine="python")
+    outcome = replay(path, model, target)
+    assert (outcome.learned, list(model.categorical or ())) == (len(frame), also_text)
+    for column in outcome.summary.columns():
+        numeric = pd.api.types.is_numeric_dtype(frame[column.name])
+        assert column.kind == (
+            "target" if column.name == target else "number" if numeric else "category"
+        )
+        assert column.missing == pytest.approx(frame[column.name].isna().mean())
