@@ -1,16 +1,17 @@
 """`streamgda replay` as a whole process, beside River's own way to evaluate a CSV file."""
 
-import argparse
 import json
 import subprocess
 import sys
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from tests import datasets
 
+STREAMS = ["elec2", "weather", "letter", "insects"]  # narrow ones, many classes, many features
 COMMAND = str(Path(sys.executable).with_name("streamgda"))
 RIVER = """
 import sys
@@ -57,45 +58,59 @@ def replay(path: str, *options: str) -> list[str]:
     return [COMMAND, "replay", path, "--target", "label", *options]
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--data", default="elec2" if datasets.find("elec2") else "phishing")
-    options = parser.parse_args(arguments or [])
-    rows, samples = options.rows, datasets.samples(options.data)
+def as_lines(name: str) -> tuple[list[str], str, list[str], list[str]]:
+    """A data set's features, its CSV header and rows, and its JSON lines."""
+    samples = datasets.samples(name)
     features = list(samples[0][0])
-    header = ",".join([*features, "label\n"])
-    table = [",".join(map(str, [*x.values(), y])) + "\n" for x, y in samples]
-    objects = [json.dumps({**x, "label": y}) + "\n" for x, y in samples]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        csv = write(folder / "rows.csv", header, table, rows)
-        measure(replay(write(folder / "warm.csv", header, table, 1000), "--model", "adaptive"), 1)
-        commands = {
-            "River, CSV": [sys.executable, "-c", RIVER, csv, *features],
-            "CSV": replay(csv),
-            "JSON Lines": replay(write(folder / "rows.jsonl", "", objects, rows)),
-            "CSV, --delay 200": replay(csv, "--delay", "200"),
-            "CSV, --model nb": replay(csv, "--model", "nb"),
-            "CSV, --model qda": replay(csv, "--model", "qda"),
-            "CSV, --model adaptive": replay(csv, "--model", "adaptive"),
-        }
-        costs = {name: measure(command, options.repeats) for name, command in commands.items()}
-        longer = measure(replay(write(folder / "long.csv", header, table, 10 * rows)), 1)
-    print(f"replay: {rows:,} rows of {options.data}, {len(features)} features, whole process\n")
-    print("| run | seconds | CPU seconds | peak MB | times River's speed |")
-    print("| --- | --- | --- | --- | --- |")
-    for name, (seconds, cpu, megabytes) in costs.items():
-        ratio = costs["River, CSV"].seconds / seconds
-        print(f"| {name} | {seconds:.2f} | {cpu:.2f} | {megabytes:.0f} | {ratio:.1f} |")
-    plain = costs["CSV"]
-    print(f"\nJSON Lines takes {costs['JSON Lines'].seconds / plain.seconds:.2f}x the time of CSV.")
-    print(
-        f"Ten times the rows take {longer.seconds / plain.seconds:.1f}x the time "
-        f"({longer.seconds:.1f} s) and {longer.megabytes / plain.megabytes:.2f}x the memory."
-    )
+    rows = [
+        {k: int(v) if v == int(v) else v for k, v in x.items()} | {"label": y} for x, y in samples
+    ]
+    table = [",".join(map(str, row.values())) + "\n" for row in rows]
+    return features, ",".join([*features, "label\n"]), table, [json.dumps(r) + "\n" for r in rows]
+
+
+def beside_river(names: list[str], folder: Path, rows: int, repeats: int) -> None:
+    print("| stream | features | River, s | CSV, s | speed-up | JSON Lines, s | over CSV |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    ratios = []
+    for name in names:
+        features, header, table, objects = as_lines(name)
+        path = write(folder / "rows", header, table, rows)
+        river = measure([sys.executable, "-c", RIVER, path, *features], repeats).seconds
+        csv = measure(replay(path), repeats).seconds
+        jsonl = measure(replay(write(folder / "rows", "", objects, rows)), repeats).seconds
+        ratios.append((river / csv, jsonl / csv))
+        figures = f"{river:.2f} | {csv:.2f} | {river / csv:.1f}x | {jsonl:.2f} | {jsonl / csv:.2f}x"
+        print(f"| {name} | {len(features)} | {figures} |", flush=True)
+    speed_up, over = map(geometric_mean, zip(*ratios, strict=True))
+    print(f"| geometric mean | | | | {speed_up:.1f}x | | {over:.2f}x |")
+
+
+def by_option(name: str, folder: Path, rows: int, repeats: int) -> None:
+    print(f"| {name}, CSV | seconds | CPU seconds | peak MB |")
+    print("| --- | --- | --- | --- |")
+    _, header, table, _ = as_lines(name)
+    runs = [(rows, ""), (10 * rows, ""), (rows, "--delay 200")]
+    runs += [(rows, f"--model {kind}") for kind in ("nb", "qda", "adaptive")]
+    for size, options in runs:
+        path = write(folder / "rows", header, table, size)
+        seconds, cpu, megabytes = measure(replay(path, *options.split()), repeats)
+        print(
+            f"| {size:,} rows {options} | {seconds:.2f} | {cpu:.2f} | {megabytes:.0f} |", flush=True
+        )
+
+
+def main(rows: int = 1_000_000, repeats: int = 2) -> None:
+    names = [name for name in STREAMS if datasets.find(name)] or ["phishing", "segments"]
+    print(f"Replay of {rows:,} rows, a stream repeated to that length; whole process, LDA\n")
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        warm_up = write(folder / "rows", *as_lines(names[0])[1:3], 1000)
+        measure(replay(warm_up, "--model", "lda", "--model", "adaptive"), 1)
+        beside_river(names, folder, rows, repeats)
+        print()
+        by_option(names[0], folder, rows, repeats)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*map(int, sys.argv[1:]))

@@ -1,5 +1,7 @@
 """The `streamgda` command."""
 
+import gc
+import os
 import sys
 import warnings
 
@@ -26,6 +28,8 @@ for command in (consume.consume, produce.produce, record.record, export.export):
 
 def main() -> None:
     warnings.simplefilter("ignore", DataWarning)  # commands show the models' notes themselves
+    # A stream's matrices are small: BLAS threads would only spin, and slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except StreamGDAError as error:
@@ -34,3 +38,5 @@ def main() -> None:
         sys.exit(
             f"error: {plain(f'{error.filename}: {error.strerror}' if error.filename else error)}"
         )
+    finally:
+        gc.freeze()  # or the interpreter searches all of Numba for garbage as it shuts down

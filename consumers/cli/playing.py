@@ -1,5 +1,6 @@
 """What `replay` and `predict` share: their file options, and playing a file into other files."""
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -43,6 +44,11 @@ def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None
         taken.add(path.resolve())
 
 
+def pause_collector() -> None:
+    """Loading Numba makes many objects and no garbage. `play` resumes after its first batch."""
+    gc.disable()
+
+
 def play(
     playback: "Playback",
     file: str,
@@ -52,12 +58,13 @@ def play(
 ) -> "Replay":
     """Play a file under a progress bar, and report its rejects and notes on standard error."""
     from consumers.cli import terminal
-    from streamgda.files.predictions import write_predictions
 
     shown: list[Reject] = []
     with ExitStack() as stack:
         writers: list[Callable[[Result], None]] = []
         if predictions:
+            from streamgda.files.predictions import write_predictions
+
             names = list(playback.models)
             writers.append(stack.enter_context(write_predictions(predictions, names, format)))
         if rejects:
@@ -65,6 +72,9 @@ def play(
         advance = stack.enter_context(terminal.progress_bar(quiet=predictions == "-"))
 
         def watch(result: "Result", share: float | None) -> None:
+            if not gc.isenabled():
+                gc.freeze()
+                gc.enable()
             for write in writers:
                 write(result)
             shown.extend(result.rejects[: SHOWN_REJECTS - len(shown)])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from consumers.cli.options import FieldOptions
-from consumers.cli.playing import Decimal, File, Rejects, check_outputs, play
+from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_collector, play
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def predict(
 ) -> None:
     """Score a file with a saved model, which learns nothing."""
     check_outputs([model, file], output, rejects)
+    pause_collector()
 
     from consumers.cli.terminal import say
     from streamgda.models.catalogue import load

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
-from consumers.cli.playing import Decimal, File, Rejects, check_outputs, play
+from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_collector, play
 from streamgda.errors import SettingsError, StreamGDAError
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def replay(
         raise SettingsError("--json and --predictions - cannot share standard output")
     check_outputs([file], save, predictions, rejects, report)
     check_outputs([*(model.from_model or ())], predictions, rejects, report)
+    pause_collector()
 
     from streamgda.stream.playback import Playback
 

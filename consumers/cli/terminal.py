@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import isnan
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from streamgda.stream.results import Reject
 
 MOST_ROWS = 60
+_SECONDS_BETWEEN_LINES = 10  # of progress, where no bar can be drawn
 _MOST_IN_MATRIX = 12
 _MOST_CONFUSIONS = 10
 _COUNTERS = {
@@ -102,10 +104,14 @@ def progress_bar(quiet: bool = False) -> Iterator[Callable[[int, float | None], 
         *columns, console=out, transient=True, disable=hidden, redirect_stdout=False
     ) as bar:
         task, events = bar.add_task("starting (the first run compiles the models)", total=None), 0
+        told = monotonic()
 
         def advance(size: int, share: float | None) -> None:
-            nonlocal events
+            nonlocal events, told
             events += size
+            if not out.is_terminal and monotonic() - told > _SECONDS_BETWEEN_LINES:
+                told = monotonic()
+                say([f"{events:,} events" + ("" if share is None else f" ({share:.0%})")])
             total = None if share is None else 1.001  # at the total, the clock would stop
             bar.update(task, total=total, completed=share, description=f"{events:,} events")
 

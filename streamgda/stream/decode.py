@@ -74,12 +74,15 @@ class Decoder:
         return [row for row, record in enumerate(records) if record.topic == self.labels_topic]
 
     def _from_columns(self, block: Columns) -> Events:
-        features = {k: v for k, v in block.columns.items() if self._role(k) == "feature"}
-        others = {k: v for k, v in block.columns.items() if k not in features}
+        prefix = f"{self.fields.root}."
+        below = {k[len(prefix) :]: v for k, v in block.columns.items() if k.startswith(prefix)}
+        columns = below if self.fields.root and below else block.columns
+        features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
+        others = {k: v for k, v in columns.items() if k not in features}
         table, reasons = Table.from_columns(features, len(block.lines), self.categorical)
-        bare = ~presence(table, sparse=False).any(axis=1)
+        bare = presence(table, sparse=False).sum(axis=1) == 0
         events = self._assemble(table, reasons, bare, others, {}, None)
-        events = replace(events, names=list(block.columns), lines=block.lines)
+        events = replace(events, names=list(columns), lines=block.lines)
         return _with_broken_lines(events, block.broken) if block.broken else events
 
     def _from_rows(
@@ -102,7 +105,18 @@ class Decoder:
             reason = f"{sizes[row]:,} features are past the limit of {MAX_FEATURES:,}"
             rows[row], unusable[row] = {}, Problem("too_wide", f"{reason}; use --field or --ignore")
         table, reasons = self.table(rows)
-        bare = sizes == 0 if self.sparse else ~presence(table, sparse=False).any(axis=1)
+        filled = sizes if self.sparse else presence(table, sparse=False).sum(axis=1)
+        bare = filled == 0
+        if records is not None and self.fields.target in others:
+            # A label often repeats its key in a field, which does not make it a sample.
+            for row in np.flatnonzero(filled == 1).tolist():
+                key, labelled = records[row].key, others[self.fields.target][row] is not None
+                if (
+                    key
+                    and labelled
+                    and key.decode(errors="replace") in map(read_id, rows[row].values())
+                ):
+                    bare[row] = True
         events = self._assemble(table, reasons, bare, others, unusable, records)
         times = None if records is None else np.array([r.timestamp for r in records], np.int64)
         return replace(events, names=[*map(str, names)], lines=lines, records=records, times=times)
@@ -210,7 +224,7 @@ def _read_ids(column: Any, records: Sequence[Record] | None) -> NDArray[np.objec
     if column is None:
         return None
     if isinstance(column, Coded):
-        return np.array([*column.values, None], object)[column.codes]
+        column = np.array([*column.values, None], object)[column.codes]
     return np.array(column, object)
 
 

@@ -142,7 +142,7 @@ def _put(flat: Row, names: Iterable[Any], values: Collection[Any], depth: int) -
         raise _too_deep()
     count = 0
     for name, value in zip(names, values, strict=False):
-        if type(value) in _PLAIN or not isinstance(value, _NESTED):
+        if type(value) in _PLAIN or not issubclass(type(value), _NESTED):
             flat[name] = value
             count += 1
             continue

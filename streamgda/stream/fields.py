@@ -89,7 +89,7 @@ class Fields:
     @staticmethod
     def stored(model: Model) -> Fields | None:
         try:
-            return msgspec.convert(model.metadata.get("fields"), Fields | None)  # type: ignore[no-any-return]
+            return msgspec.convert(model.metadata.get("fields"), Fields | None)
         except msgspec.ValidationError as error:
             raise ModelFileError(f"the model's field options are damaged: {error}") from None
 

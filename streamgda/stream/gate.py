@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ _SPARSE_ALLOWANCE = 8  # one document can bring many new words
 _MANY_FRACTIONS = 24  # more than ratings in half stars have
 _MANY_NUMBERS = 256
 _FEW = 10
+_FIRST_LOOK = 64
 
 
 @dataclass
@@ -41,8 +42,7 @@ class Gate:
         samples, labels = self.samples + is_sample.cumsum(), self.labels + labelled.cumsum()
         refused: dict[int, Problem] = {}
         refused_samples = refused_labels = 0
-        for row in new.rows:
-            names, label = new.features_of(row), new.class_of(row)
+        for row, names, label in new:
             problem = None
             if names and max_new is not None:
                 settled = samples[row] - refused_samples > SETTLED
@@ -111,7 +111,7 @@ class Gate:
 
 
 class _Novelties:
-    """The rows of a batch that have a feature or a class which the gate did not know before it."""
+    """The rows of a batch that have a feature or a class which the gate does not know."""
 
     def __init__(self, events: Events, gate: Gate, sparse: bool, with_features: bool) -> None:
         self._gate, self._events = gate, events
@@ -122,18 +122,23 @@ class _Novelties:
         if columns:
             is_sample = events.kinds == SAMPLE
             self._present = presence(events.table, sparse)[:, columns] & is_sample[:, None]
-        unknown = np.array([*(label not in gate.classes for label in events.classes), False])
-        self.rows = np.flatnonzero(self._present.any(axis=1) | unknown[events.labels]).tolist()
 
-    def features_of(self, row: int) -> list[Hashable]:
-        known = self._gate.features
-        if not self._names or known.issuperset(self._names):
-            self._names = []
-            return []
-        names = [self._names[n] for n in np.flatnonzero(self._present[row]).tolist()]
-        return [name for name in names if name not in known]
-
-    def class_of(self, row: int) -> Hashable | None:
-        code = self._events.labels[row]
-        label = None if code == NO_LABEL else self._events.classes[code]
-        return None if label in self._gate.classes else label
+    def __iter__(self) -> Iterator[tuple[int, list[Hashable], Hashable | None]]:
+        """Each such row with its new features and class, as the gate stands when it is reached."""
+        gate, labels, classes = self._gate, self._events.labels, self._events.classes
+        start, stop = 0, _FIRST_LOOK
+        # Most novelties are in a stream's first rows, so look again at growing distances.
+        while start < len(labels):
+            new_class = np.array([*(label not in gate.classes for label in classes), False])
+            new_name = np.array([name not in gate.features for name in self._names], bool)
+            if not new_class.any() and not new_name.any():
+                return
+            novel = (self._present[start:stop] & new_name).any(axis=1) | new_class[
+                labels[start:stop]
+            ]
+            for row in (start + np.flatnonzero(novel)).tolist():
+                columns = np.flatnonzero(self._present[row] & new_name).tolist()
+                names = [self._names[n] for n in columns if self._names[n] not in gate.features]
+                is_new = labels[row] != NO_LABEL and classes[labels[row]] not in gate.classes
+                yield row, names, classes[labels[row]] if is_new else None
+            start, stop = stop, 4 * stop

@@ -136,4 +136,4 @@ class History:
 
 
 def _share(part: Curve, whole: Curve) -> Curve:
-    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
+    return part / np.where(whole > 0, whole, np.nan)

@@ -9,6 +9,7 @@ from itertools import chain, groupby, islice
 from time import perf_counter
 from typing import Any
 
+import narwhals
 import numpy as np
 
 from streamgda.errors import SettingsError
@@ -116,11 +117,8 @@ class Playback:
 
     def _fit_fields(self, first: Block, has_header: bool) -> Fields:
         """The field options as this file spells them. A header shows at once if one is wrong."""
-        if isinstance(first, Columns):
-            names = list(first.columns)
-        else:
-            decoded = Decoder(self.fields, (), False, None).decode(_leading(first))
-            names = [name for events in decoded for name in events.names]
+        decoded = Decoder(self.fields, (), False, None).decode(_leading(first))
+        names = list(dict.fromkeys(name for events in decoded for name in events.names))
         fields = self.fields.spelled_as(set(names))
         if self.learn and has_header and names:
             for name in (fields.target, *fields.absent(names, self._declared)):
@@ -229,19 +227,22 @@ class Playback:
         return [f"no event has {listed(absent)}, so the model predicted without"]
 
 
-def _leading(block: Documents | Any) -> Block:
+def _leading(block: Block) -> Block:
     if isinstance(block, Documents):
         return Documents(block.values[:_LEADING], block.lines[:_LEADING])
-    return list(block[:_LEADING])
+    return block if isinstance(block, Columns) else block[:_LEADING]
 
 
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:
     """Blocks of records, or of dicts, (x, y) pairs and JSON texts, numbered from 1."""
+    frame = narwhals.from_native(events, eager_only=True, pass_through=True)
+    rows = frame.iter_rows(named=True) if isinstance(frame, narwhals.DataFrame) else events
+    # Each event is copied as it comes, since a generator may reuse one dict.
+    copies = (_as_document(event, target) for event in rows)
     seen = 0
-    for are_records, run in groupby(events, key=lambda event: isinstance(event, Record)):
-        # Each event is copied as it comes, since a generator may reuse one dict.
-        copies = run if are_records else (_as_document(event, target) for event in run)
-        while block := list(islice(copies, _BLOCK_SIZE)):
+    while batch := list(islice(copies, _BLOCK_SIZE)):
+        for are_records, run in groupby(batch, key=lambda event: isinstance(event, Record)):
+            block = list(run)
             yield block if are_records else Documents(block, seen + 1 + np.arange(len(block)))
             seen += len(block)
 

@@ -38,7 +38,7 @@ def replay(
 ) -> Replay:
     """Predict each event, score the prediction once its label is known, and then learn.
 
-    `source` is a file's path, or an iterable of dicts, (x, y) pairs, JSON texts or `Record`s.
+    `source` is a path, a data frame, or an iterable of dicts, (x, y) pairs, JSON or `Record`s.
     `model`, an LDA by default, is trained in place; a list runs several in one pass. The other
     arguments are the options of `streamgda replay`. Field options default to those that the model
     was last replayed with, and the target to "label". Without `keep`, predictions and rejects

@@ -1,5 +1,6 @@
 """Made-up streams, and a way to run them in batches of any size."""
 
+import csv
 import json
 from dataclasses import dataclass, field
 
@@ -26,6 +27,14 @@ def samples(size, seed=0, gaps=0.0):
 
 def labelled(pairs):
     return [{**x, "label": y} for x, y in pairs]
+
+
+def write_csv(path, rows):
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, list({name: None for row in rows for name in row}))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
 
 
 def record(value, key=None, time=0, topic="events"):

@@ -75,6 +75,14 @@ def test_a_field_and_a_key_spell_the_same_id():
     assert (done.model.features, done.model.counts) == (["x"], {"a": 2})
 
 
+def test_a_label_may_repeat_its_key_in_a_field():
+    done = run(
+        [sample(7, 1), record({"ref": 7, "label": "a"}, 7), record({"x": 3, "label": "a"}, 8)]
+    )
+    assert (done.model.features, done.model.means["a"].tolist()) == (["x"], [2])
+    assert done.counters.joined == 1
+
+
 def test_a_whole_row_brings_a_label_only_where_the_id_was_named():
     stream = [{"id": 1, "x": 1}, {"id": 1, "x": 5, "label": "a"}, {"id": 1, "x": 5, "label": "a"}]
     assert run(stream).model.means["a"].tolist() == [5]

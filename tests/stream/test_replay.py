@@ -1,11 +1,12 @@
 """`streamgda.replay`: its figures against independent ones, and its sources."""
 
-import csv
 import json
 import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from river import datasets
 from sklearn import metrics
@@ -13,15 +14,7 @@ from sklearn import metrics
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, load, replay
 from streamgda.errors import SettingsError, StreamGDAError
 from streamgda.stream.history import POINTS, SAMPLE_SIZE
-from tests.stream.streams import assert_same_model, labelled, samples, taught
-
-
-def write_csv(path, rows):
-    with open(path, "w", newline="") as file:
-        writer = csv.DictWriter(file, list({name: None for row in rows for name in row}))
-        writer.writeheader()
-        writer.writerows(rows)
-    return path
+from tests.stream.streams import assert_same_model, labelled, samples, taught, write_csv
 
 
 def test_figures_match_scikit_learn():
@@ -75,9 +68,23 @@ def test_files_and_events_give_one_result(tmp_path):
     lines = tmp_path / "events.jsonl"
     lines.write_text("".join(f"{json.dumps(event)}\n" for event in events))
     expected = taught(QDA(), pairs)
-    for source in (write_csv(tmp_path / "events.csv", events), str(lines), iter(pairs), events):
+    for source in (
+        write_csv(tmp_path / "events.csv", events),
+        str(lines),
+        iter(pairs),
+        events,
+        pd.DataFrame(events),
+        pl.DataFrame(events),
+    ):
         assert_same_model(replay(source, QDA(), target="label").models["qda"], expected)
     assert events == labelled(pairs)
+
+
+def test_a_root_applies_to_a_tables_dotted_columns(tmp_path):
+    events = [{"op": "c", "after": event} for event in labelled(samples(50))]
+    pl.DataFrame(events).write_parquet(tmp_path / "events.parquet")
+    result = replay(tmp_path / "events.parquet", root="after")
+    assert_same_model(result.models["lda"], taught(LDA(), samples(50)))
 
 
 def test_a_river_data_set_replays_as_river_scores_it():

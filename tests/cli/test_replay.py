@@ -1,0 +1,173 @@
+"""`streamgda replay`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from streamgda import LDA, QDA, AdaptiveGDA, load, replay
+from tests import datasets
+from tests.stream.streams import assert_same_model, labelled, samples, taught, write_csv
+
+REPLAY = "replay rows.csv --target label"
+COMMAND = Path(sys.executable).with_name("streamgda")
+
+
+def test_json_is_one_object_with_each_models_figures(streamgda):
+    found = json.loads(streamgda(f"{REPLAY} --json --model qda --model adaptive --delay 9").out)
+    expected = replay(samples(400), [QDA(), AdaptiveGDA()], delay=9)
+    assert (found["events"], found["learned"], found["rejected"]) == (400, 400, 0)
+    assert found["accuracy"] == found["models"]["qda"]["accuracy"] == expected.accuracy
+    assert found["models"]["adaptive"]["accuracy"] == expected.scores["adaptive"].accuracy
+    assert found["baselines"]["majority"] == expected.baselines["majority"].accuracy
+
+
+def test_columns_come_before_the_results(streamgda):
+    out = streamgda(REPLAY).out
+    expected = replay(samples(400))
+    rows = [line.split() for line in out.splitlines()]
+    assert out.index("category") < out.index("predicted class") < out.index("macro F1")
+    assert ["a", *map(str, expected.score.matrix()[0])] in rows
+    assert ["lda", f"{expected.accuracy:.2%}"] in [row[:2] for row in rows]
+    assert "majority baseline" in out
+    assert "last label baseline" in out
+
+
+def test_many_classes_show_the_commonest_mistakes(streamgda):
+    write_csv("many.csv", [{"x": n % 39, "label": f"c{n % 40}"} for n in range(400)])
+    assert "commonest mistakes among 40 classes" in streamgda("replay many.csv --target label").out
+
+
+def test_model_options_reach_the_models_that_take_them(streamgda):
+    options = "--half-life 50 --regularization 2 --alpha 0.5 --ddof 0 --tails 8 --shrinkage 0.5"
+    line = f"{REPLAY} --model qda --model adaptive {options} --prior uniform --save m"
+    assert streamgda(line).code == 0
+    settings = {"half_life": 50, "regularization": 2, "alpha": 0.5, "ddof": 0, "tails": 8}
+    expected = QDA(**settings, shrinkage=0.5, priors="uniform")
+    assert load("m").settings == expected.settings
+    assert_same_model(load("m"), taught(expected, samples(400)))
+
+
+def test_a_saved_model_goes_on_where_it_stopped(streamgda):
+    rows = labelled(samples(400))
+    write_csv("first.csv", rows[:150])
+    write_csv("second.csv", rows[150:])
+    streamgda("replay first.csv --target label --ignore v --model qda --save m")
+    assert streamgda("replay second.csv --from-model m --save m").code == 0
+    assert_same_model(load("m"), replay(rows, QDA(), ignore=["v"]).models["qda"])
+    assert (
+        "leave out --half-life" in streamgda("replay second.csv --from-model m --half-life 9").err
+    )
+    assert "holds qda" in streamgda("replay second.csv --from-model m --model nb").err
+
+
+def test_fail_under_sets_the_exit_code_and_holds_the_model_back(streamgda):
+    failed = streamgda(f"{REPLAY} --fail-under 0.99 --json --save m")
+    assert failed.code == 1
+    assert f"accuracy {json.loads(failed.out)['accuracy']:.4f} is under 0.99" in failed.err
+    assert not Path("m").exists()
+    assert streamgda(f"{REPLAY} --fail-under 0.2 --save m").code == 0
+    assert load("m").samples == 400
+
+
+def test_predictions_rejects_and_the_report_are_written(streamgda):
+    Path("bad.csv").write_text("x,label\n" + "1,a\n2,b\ninf,a\n" * 30)
+    files = "--predictions p.jsonl --rejects r.jsonl --report r.html"
+    ended = streamgda(f"replay bad.csv --target label {files}")
+    assert ended.code == 0
+    assert "rejected line 4: feature 'x' is inf" in ended.err
+    assert "10 more" in ended.err
+    rejects = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
+    assert [reject["line"] for reject in rejects] == list(range(4, 92, 3))
+    said = [json.loads(line)["label"] for line in Path("p.jsonl").read_text().splitlines()]
+    assert said == [prediction.label for prediction in replay("bad.csv").predictions]
+    assert "<svg" in Path("r.html").read_text()
+
+
+def test_a_refused_run_leaves_no_files(streamgda):
+    ended = streamgda(
+        "replay rows.csv --target u --save m --predictions p.csv --rejects r --report h"
+    )
+    assert "'u' is a quantity" in ended.err
+    assert [path.name for path in Path().iterdir()] == ["rows.csv"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("replay rows.csv", "--target"),
+        ("replay none.csv --target label", "none.csv: No such file"),
+        ("replay . --target label", "Is a directory"),
+        ("replay rows.csv --target kind", "the columns are u, v, plan, label"),
+        (f"{REPLAY} --categorical zone", "no column is named 'zone'"),
+        (f"{REPLAY} --predictions rows.csv", "named twice"),
+        (f"{REPLAY} --save out --report out", "named twice"),
+        (f"{REPLAY} --save no/m", "there is no folder"),
+        (f"{REPLAY} --fail-under 85", "from 0 to 1"),
+        (f"{REPLAY} --json --predictions -", "standard output"),
+        (f"{REPLAY} --tails 5", "--tails does not apply to lda"),
+        (f"{REPLAY} --half-life -1", "half_life"),
+        (f"{REPLAY} --prior a", "LABEL=P"),
+        (f"{REPLAY} --max-wait soon", "such as 90s"),
+        (f"{REPLAY} --from-model rows.csv", "model"),
+        ("inspect none", "No such file"),
+    ],
+)
+def test_a_mistake_gets_one_line(streamgda, line, message):
+    code, out, err = streamgda(line)
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert err.startswith("error: ")
+    assert message in err
+
+
+def test_users_text_stays_text(streamgda):
+    labels = ["[bold]x[/red]", "\x1b[2Jy", ":smile:", "是"]
+    rows = [{"[/a]\x07": n % 5, "label": labels[n % 4]} for n in range(40)]
+    Path("odd.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for line in ("replay odd.jsonl --target label --save m", "inspect m"):
+        out = streamgda(line).out
+        assert all(
+            text in out for text in ("[bold]x[/red]", "\\x1b[2Jy", ":smile:", "是", "[/a]\\x07")
+        )
+        assert "\x1b" not in out
+    assert "\x07" not in streamgda("replay odd.jsonl --target kind").err
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "kinds"),
+    [
+        ("winequality-red", "quality", {"alcohol": "number", "quality": "target"}),
+        ("penguins_raw", "Species", {"Body Mass (g)": "number", "Sex": "category"}),
+        ("titanic", "Survived", {"Age": "number", "Ticket": "category"}),
+    ],
+)
+def test_files_as_saved_need_only_a_target(streamgda, name, target, kinds):
+    Path("saved").write_bytes(datasets.require(name).read_bytes())
+    found = json.loads(streamgda(f"replay saved --target {target} --json").out)
+    assert found["learned"] == found["events"]
+    assert found["accuracy"] > found["baselines"]["majority"]
+    assert kinds.items() <= {column["name"]: column["kind"] for column in found["columns"]}.items()
+
+
+def test_the_installed_command_reads_standard_input(tmp_path):
+    data = write_csv(tmp_path / "rows.csv", labelled(samples(50))).read_bytes()
+    out = subprocess.check_output(
+        [COMMAND, "replay", "-", "--target", "label", "--json"], input=data
+    )
+    assert json.loads(out)["accuracy"] == replay(samples(50), LDA()).accuracy
+
+
+def test_the_command_line_loads_nothing_heavy():
+    code = "import sys, consumers.cli; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"numpy", "numba", "river", "polars", "kafka", "confluent_kafka"}
+
+
+def test_the_demo_shows_every_models_accuracy():
+    out = subprocess.check_output([sys.executable, datasets.ROOT / "examples/demo.py"], text=True)
+    rows = [line.split() for line in out[out.index("Results") :].splitlines()]
+    accuracy = {row[0]: float(row[1][:-1]) for row in rows if row[1:] and row[1].endswith("%")}
+    assert list(accuracy) == ["lda", "qda", "nb", "adaptive"]
+    assert min(accuracy.values()) > 70

@@ -1,0 +1,71 @@
+"""`streamgda predict` and `streamgda inspect`."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+from streamgda import LDA, AdaptiveGDA, load
+from tests.stream.streams import samples, taught, write_csv
+
+
+def table(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
+def test_predict_answers_as_the_model_does_and_learns_nothing(streamgda):
+    streamgda("replay rows.csv --target label --model qda --save m")
+    before, rows = Path("m").read_bytes(), [x for x, _ in samples(30, seed=1, gaps=0.2)]
+    write_csv("new.csv", rows)
+    ended = streamgda("predict m new.csv")
+    for row, x in zip(table(ended.out), rows, strict=True):
+        assert row["prediction"] == load("m").predict_one(x)
+        assert float(row["p(a)"]) == pytest.approx(load("m").predict_proba_one(x)["a"])
+    assert ended.err == "30 of 30 events predicted\n"
+    assert Path("m").read_bytes() == before
+
+
+def test_predict_reads_with_the_saved_field_options(streamgda):
+    events = [{"row": {"ref": n, "zone": n % 2, "kind": "ab"[n % 2]}} for n in range(20)]
+    Path("e.jsonl").write_text("\n".join(map(json.dumps, events)))
+    streamgda("replay e.jsonl --target kind --root row --id ref --categorical zone --save m")
+    assert "accuracy 100.00% on the 20" in streamgda("predict m e.jsonl -o p.jsonl").err
+    last = json.loads(Path("p.jsonl").read_text().splitlines()[-1])
+    assert (last["id"], last["label"]) == (19, "b")
+
+
+def test_predict_takes_a_model_from_python_whatever_its_features_are_called(streamgda):
+    taught(LDA(), [({"id": n % 2, "label": n}, "ab"[n % 2]) for n in range(20)]).save("m")
+    write_csv("new.csv", [{"id": 1, "label": 9}, {"id": 0, "label": 9}])
+    ended = streamgda("predict m new.csv")
+    assert [row["prediction"] for row in table(ended.out)] == ["b", "a"]
+    assert "note" not in ended.err
+
+
+def test_predict_says_which_features_a_file_lacks(streamgda):
+    streamgda("replay rows.csv --target label --save m")
+    write_csv("some.csv", [{"u": 1, "plan": "p0"}])
+    assert "no event has v" in streamgda("predict m some.csv").err
+    write_csv("other.csv", [{"a": 1, "b": 2}])
+    code, out, err = streamgda("predict m other.csv")
+    assert (code, out) == (1, "")
+    assert "any of the model's features (u, v, plan); the fields are a, b" in err
+
+
+def test_predict_refuses_an_empty_model(streamgda):
+    LDA().save("m")
+    assert "has learnt nothing" in streamgda("predict m rows.csv").err
+    assert "0 samples" in streamgda("inspect m").out
+
+
+def test_inspect_describes_a_model(streamgda):
+    model = taught(AdaptiveGDA(), samples(100))
+    model.save("m")
+    facts = json.loads(streamgda("inspect m --json").out)
+    assert (facts["model"], facts["samples"], facts["classes"]) == ("adaptive", 100, model.classes)
+    assert facts["means"][0] == model.means[model.classes[0]].tolist()
+    assert facts["weights"] == pytest.approx(model.weights)
+    out = streamgda("inspect m").out
+    assert "adaptive: 100 samples, 3 classes" in out
+    assert all(str(name) in out for name in [*model.weights, "plan", f"{model.means['a'][0]:.6g}"])
