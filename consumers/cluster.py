@@ -23,6 +23,7 @@ from consumers.errors import BrokerError
 _RETRY_SECONDS = 0.1
 _RECONNECT_SECONDS = 3
 _DEFAULT_SIZE_LIMIT = 1_000_000
+_REFUSALS = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +42,12 @@ class Topic:
 class _LastFailure(logging.Handler):
     """The client reports a failed connection as a timeout, and only logs the cause."""
 
-    cause = "no answer"
+    cause: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         causes = [arg for arg in record.args or () if isinstance(arg, Exception)]
-        if causes and not isinstance(causes[0], errors.KafkaTimeoutError):
-            self.cause = " ".join(str(causes[0]).split())
+        if causes and not isinstance(causes[0], errors.KafkaTimeoutError | errors.Cancelled):
+            self.cause = self.cause if isinstance(self.cause, _REFUSALS) else causes[0]
 
 
 class Cluster:
@@ -59,22 +60,29 @@ class Cluster:
         self._admin = self._connect()
 
     def _connect(self) -> Any:
-        servers, protocol = self.connection.servers, self.connection.protocol
-        failure, client_log = _LastFailure(), logging.getLogger("kafka.net.manager")
+        """In attempts of growing length: within one, the client repeats even a refused login."""
+        connection, failure = self.connection, _LastFailure()
+        deadline, attempt = time.monotonic() + connection.timeout, 1.0
+        client_log = logging.getLogger("kafka.net")
         client_log.addHandler(failure)
         try:
-            return KafkaAdminClient(**client_settings(self.connection))
-        except errors.SaslAuthenticationFailedError:
-            raise BrokerError(
-                f"Kafka at {servers} refused the credentials of {self.connection.sasl_username} "
-                f"({self.connection.sasl_mechanism})"
-            ) from None
-        except errors.KafkaError:
-            raise BrokerError(
-                f"cannot reach Kafka at {servers} over {protocol}: {failure.cause}"
-            ) from None
+            while (left := deadline - time.monotonic()) > 0:
+                with contextlib.suppress(errors.KafkaError):
+                    patience = {"bootstrap_timeout_ms": min(attempt, left) * 1000}
+                    return KafkaAdminClient(**client_settings(connection) | patience)
+                if isinstance(failure.cause, _REFUSALS):
+                    raise BrokerError(
+                        f"Kafka at {connection.servers} refused the credentials of "
+                        f"{connection.sasl_username}: {failure.cause}"
+                    )
+                time.sleep(_RETRY_SECONDS)
+                attempt *= 2
         finally:
             client_log.removeHandler(failure)
+        raise BrokerError(
+            f"cannot reach Kafka at {connection.servers} over {connection.protocol}: "
+            f"{failure.cause or 'no answer'}"
+        )
 
     def _reconnect(self) -> None:
         """The client never forgets a group's coordinator, even one that is gone."""

@@ -198,7 +198,7 @@ class Writer:
             record.key,
             -1 if partition is None else partition,
             headers=list(record.headers),
-            timestamp=max(record.timestamp, 0),  # zero means now
+            timestamp=0 if record.timestamp < 0 else max(record.timestamp, 1),  # 0 means now
         )
 
     def _send_when_there_is_room(self, topic: str, *message: Any, **extras: Any) -> None:

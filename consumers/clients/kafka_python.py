@@ -94,6 +94,8 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
                 metrics_enabled=False,
                 **settings,
             )
+            for topic in membership.topics if membership else ():
+                self._consumer.partitions_for_topic(topic)  # else the first join assigns nothing
         if membership:
             self._join(membership)
 

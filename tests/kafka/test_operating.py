@@ -1,0 +1,194 @@
+"""Starting points, topics, settings and security."""
+
+import json
+import os
+import socket
+
+import pytest
+
+from streamgda import QDA
+from tests.kafka.harness import (
+    assert_learnt,
+    label_of,
+    labelled,
+    run_command,
+    sample_of,
+)
+
+
+def test_what_a_prediction_holds(kafka):
+    events = labelled(50)
+    framed = [
+        b"\0\0\0\0\7" + json.dumps({"payload": {"after": e | {"w": 2}}}).encode() for e in events
+    ]
+    kafka.send(framed)
+    names = {"predictions": f"{kafka.group}.out", "state": f"{kafka.group}.keep"}
+    kafka.create(3, names["predictions"])
+    kafka.create(1, names["state"], cleanup_policy="compact", max_message_bytes="2000")
+    flags = [flag for role, name in names.items() for flag in (f"--{role}-topic", name)]
+    fields = ["--root", "payload.after", "--weight", "w", "--ignore", "x2"]
+    summary = kafka.consume("--model", "nb", "--model", "adaptive", *flags, *fields)
+    assert list(summary["models"]) == ["nb", "adaptive"]
+    record = kafka.records(names["predictions"])[-1]
+    last = json.loads(record.value)
+    assert record.key == b"raw"
+    assert (last["id"], last["label"], last["model_version"]) == ("0-49", events[-1]["label"], 49)
+    assert (last["topic"], last["partition"], last["offset"]) == (kafka.topic, 0, 49)
+    assert sum(last["probabilities"].values()) == pytest.approx(1)
+    assert last["models"]["nb"]["probabilities"] == last["probabilities"]
+    model = kafka.export("--state-topic", names["state"])
+    assert (model.kind, model.features, sum(model.counts.values())) == ("nb", ["x0", "x1"], 100)
+    assert kafka.export("--state-topic", names["state"], "--model", "adaptive").kind == "adaptive"
+
+
+def test_a_saved_model_counts_once(kafka):
+    earlier, events, model = labelled(100, seed=1), labelled(200), QDA()
+    for event in earlier:
+        model.learn_one({k: v for k, v in event.items() if k.startswith("x")}, event["label"])
+    model.save(path := kafka.folder / "start.gda")
+    kafka.create(4)
+    for part in (events[:0], events[:100], events[100:]):
+        kafka.send(part)
+        kafka.consume("--from-model", path)
+    assert_learnt(kafka.export(), earlier + events)
+    assert "--from-model" in kafka.refusal("--from-model", kafka.folder / "exported.gda")
+
+
+def test_rolling_back_to_an_export(kafka):
+    good, waiting, bad, later = (labelled(60, seed) for seed in range(4))
+    kafka.create(2)
+    kafka.send([*map(sample_of, waiting), *good], times=range(1000, 1120))
+    kafka.consume("--model", "qda")
+    kafka.export().save(path := kafka.folder / "good.gda")
+    mislabelled = [event | {"label": "wrong"} for event in bad]
+    kafka.send(mislabelled, times=range(2000, 2060))
+    kafka.send([*map(label_of, waiting), *later], times=range(3000, 3120))
+
+    kafka.group += "-resumed"
+    kafka.consume("--from-model", path)
+    assert_learnt(kafka.export(), good + waiting + mislabelled + later)
+    kafka.group += "-rolled-back"
+    kafka.consume("--from-model", path, "--start", "1970-01-01T00:00:03Z")
+    assert_learnt(kafka.export(), good + waiting + later)
+
+
+def test_where_a_new_group_starts(kafka):
+    events = labelled(30)
+    kafka.send(events[:20], times=range(1000, 21_000, 1000))
+    assert kafka.consume("--start", "latest")["events"] == 0
+    kafka.send(events[20:])
+    assert kafka.consume("--start", "latest")["learned"] == 10
+    kafka.group += "-timed"
+    kafka.consume("--start", "1970-01-01T00:00:06Z")
+    assert_learnt(kafka.export(), events[5:])
+
+
+def test_settings_that_do_not_fit_destroy_nothing(kafka):
+    events = labelled(20)
+    kafka.send(events)
+    kafka.consume()
+    stored = kafka.size(kafka.state)
+    assert '["lda"] and is now ["qda"]' in kafka.refusal("--model", "qda")
+    assert "half_life of lda was null and is now 50" in kafka.refusal("--half-life", 50)
+    assert "ignore was null" in kafka.refusal("--ignore", "x0")
+    assert kafka.size(kafka.state) == stored
+    assert kafka.consume("--regularization", 1)["learned"] == 20
+
+
+def test_topics_that_do_not_fit(kafka):
+    assert f"{kafka.topic!r} does not exist" in kafka.refusal()
+    assert kafka.cluster.find(kafka.topic) is None
+    kafka.create(1)
+    kafka.create(2, kafka.labels)
+    assert "equally many partitions" in kafka.refusal("--labels-topic", kafka.labels)
+    assert "two purposes" in kafka.refusal("--predictions-topic", kafka.topic)
+    kafka.create(1, kafka.state, cleanup_policy="compact,delete")
+    assert "cleanup.policy=compact,delete" in kafka.refusal()
+    outcome = kafka.run("export", "--group", "nobody", "--output", kafka.folder / "model")
+    assert outcome.failed
+    assert "has no state" in outcome.err
+
+
+def test_flags_beat_the_environment_which_beats_the_file(kafka, monkeypatch):
+    kafka.send(labelled(20))
+    config = kafka.folder / "worker.toml"
+    config.write_text(
+        f'bootstrap-servers = "{kafka.broker.address}"\nclient = "{kafka.client}"\n'
+        f'topic = "{kafka.topic}"\ngroup = "{kafka.group}"\ntarget = "x0"\nuntil_end = true\n'
+        'model = "nb"\nfield = ["x0", "x1"]\nhalf-life = 1\nalpha = 3\n'
+    )
+    monkeypatch.setenv("STREAMGDA_TARGET", "label")
+    monkeypatch.setenv("STREAMGDA_HALF_LIFE", "2")
+    assert not run_command("consume", "--config", config, "--half-life", 30).failed
+    assert not run_command("export", "--config", config, "--output", kafka.folder / "m").failed
+    model = kafka.export()
+    assert (model.kind, model.features, model.half_life, model.alpha) == ("nb", ["x0", "x1"], 30, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("topci = 'a'", "no setting 'topci'"),
+        ("sasl-password = 'hunter2'", "sasl-password-file"),
+        ("topic = ['a', 'b']", "takes one value"),
+        ("topic = hunter2", "not TOML"),
+        ("checkpoint-interval = -1", "checkpoint-interval"),
+        ("start = 'soon'", "--start"),
+        ("predict-only = true", "--follow"),
+        ("sasl-username = 'me'", "STREAMGDA_SASL_PASSWORD"),
+    ],
+)
+def test_bad_settings_are_refused_before_connecting(tmp_path, silent_address, text, message):
+    (config := tmp_path / "worker.toml").write_text(text)
+    flags = ["--bootstrap-servers", silent_address, "--topic", "t", "--group", "g", "--target", "y"]
+    outcome = run_command("consume", "--config", config, *flags)
+    assert outcome.failed
+    assert message in outcome.err
+    assert "hunter2" not in outcome.err
+
+
+@pytest.fixture
+def silent_address():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_an_unreachable_broker(kafka, silent_address):
+    flags = ["--bootstrap-servers", silent_address, "--connect-timeout", 0.5]
+    worker = kafka.worker(*flags)
+    assert worker.wait() == 1
+    (line,) = worker.log.splitlines()
+    assert f"cannot reach Kafka at {silent_address}" in line
+
+
+def test_sasl_over_tls(kafka, monkeypatch):
+    broker = kafka.broker
+    login = ["--bootstrap-servers", broker.secure_address, "--sasl-username", broker.username]
+    secure = [*login, "--ssl-ca", broker.certificate]
+    (secret := kafka.folder / "secret").write_text(f"{broker.password}\n")
+    (rows := kafka.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, labelled(20))))
+    produced = kafka.succeed(
+        "produce", rows, "--topic", kafka.topic, *secure, "--sasl-password-file", secret
+    )
+
+    def consume(password, *flags):
+        worker = kafka.worker(
+            "--until-end", *flags, env=os.environ | {"STREAMGDA_SASL_PASSWORD": password}
+        )
+        return worker.wait(), worker.log
+
+    code, log = consume(broker.password, *secure, "--sasl-mechanism", "SCRAM-SHA-512")
+    assert code == 0
+    code, refused = consume(f"{broker.password}x", *secure)
+    assert (code, len(refused.splitlines())) == (1, 1)
+    assert "refused the credentials" in refused
+    code, untrusted = consume(broker.password, *login, "--connect-timeout", 3)
+    assert (code, len(untrusted.splitlines())) == (1, 1)
+    assert "certificate" in untrusted
+
+    monkeypatch.setenv("STREAMGDA_SASL_PASSWORD", broker.password)
+    assert kafka.export(*secure).samples == 20
+    stored = b"".join(record.value or b"" for record in kafka.records(kafka.state))
+    shown = [produced.err, log, refused, untrusted, run_command("consume", "--help").out]
+    assert broker.password not in "".join([*shown, repr(stored)])

@@ -1,0 +1,135 @@
+"""Several partitions and several workers."""
+
+import math
+import urllib.error
+import urllib.request
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.kafka.broker import free_ports
+from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of, wait_until
+
+
+def fetch(port, path):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://127.0.0.1:{port}{path}") as response:
+        return response.read().decode()
+
+
+def metric(port, name, **labels):
+    families = text_string_to_metric_families(fetch(port, "/metrics"))
+    return [
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == f"streamgda_{name}" and labels.items() <= sample.labels.items()
+    ]
+
+
+def predict(kafka, events, partition, topic=None):
+    """The answers to these events, sent without their labels."""
+    topic = topic or kafka.predictions
+    before = kafka.size(topic)
+    kafka.send(map(sample_of, events), partition=partition)
+    wait_until(lambda: kafka.size(topic) >= before + len(events), "predictions")
+    answers = {p["id"]: p for p in kafka.documents(topic)}
+    return [answers.get(event["id"]) for event in events]
+
+
+def test_each_worker_predicts_the_classes_of_the_other(kafka):
+    kafka.create(2)
+    ports = free_ports(3)
+    workers = [kafka.worker("--metrics-port", port, "--health-port", port) for port in ports]
+    for worker in workers:
+        worker.wait_for("partitions")
+    wait_until(lambda: sorted(len(metric(p, "lag")) for p in ports) == [0, 1, 1], "a fair split")
+    kafka.send(labelled(300, seed=1, classes="ab"), partition=0)
+    kafka.send(labelled(300, seed=2, classes="cd"), partition=1)
+    seeds = iter(range(10, 10_000))
+    for partition, classes in [(0, "cd"), (1, "ab")]:
+
+        def has_heard(partition=partition):
+            (answer,) = predict(kafka, labelled(1, next(seeds)), partition)
+            return answer and answer["model_version"] == 600
+
+        wait_until(has_heard, "the other worker's snapshot")
+        events = labelled(100, next(seeds), classes)
+        answers = predict(kafka, events, partition)
+        assert sum(a["label"] == e["label"] for a, e in zip(answers, events, strict=True)) >= 98
+    assert [fetch(port, "/health") for port in ports] == ["ok\n"] * 3  # the idle one too
+    for worker in workers:
+        worker.stop()
+
+
+def test_metrics(kafka):
+    events = labelled(110)
+    kafka.send([*events[:100], *map(sample_of, events[100:]), b"junk"])
+    (port,) = free_ports(1)
+    worker = kafka.worker(
+        "--metrics-port", port, "--status-interval", 1, "--model", "qda", "--model", "nb"
+    )
+    worker.wait_for("lag 0, learned 100, rejected 1, waiting 10")
+    assert metric(port, "learned_total", partition="0") == [100]
+    assert metric(port, "rejected_total") == [1]
+    assert metric(port, "waiting_samples") == [10]
+    assert metric(port, "lag", topic=kafka.topic) == [0]
+    assert metric(port, "rolling_accuracy", model="nb")[0] > 0.9
+    assert len(metric(port, "rolling_log_loss")) == 2
+    assert len(metric(port, "checkpoint_age_seconds") + metric(port, "records_per_second")) == 2
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        fetch(port, "/health")
+
+
+def test_added_partitions_are_read_and_parted_labels_counted(kafka):
+    kafka.create(1, kafka.topic, kafka.labels)
+    flags = ["--labels-topic", kafka.labels, "--start", "latest", "--max-wait", "1m"]
+    worker = kafka.worker(*flags)
+    worker.wait_for("reading partitions 0")
+    before, after = labelled(100, seed=1), labelled(100, seed=2)
+    kafka.send(map(sample_of, before), times=range(1, 101))
+    with kafka.admin() as admin:
+        admin.create_partitions({kafka.topic: 2, kafka.labels: 2})
+    wait_until(lambda: kafka.cluster.topic(kafka.labels).partitions == 2, "the new partitions")
+    kafka.send(map(label_of, before), kafka.labels, times=range(201, 301))
+    kafka.send(after, times=range(500_000, 500_100))
+    kafka.wait_for_checkpoint(300)
+    worker.stop()
+    beside = {r.key.decode() for r in kafka.records(kafka.labels) if r.partition == 0}
+    assert 0 < len(beside) < 100
+    assert_learnt(kafka.export(), [event for event in before if event["id"] in beside] + after)
+    assert kafka.consume(*flags)["unmatched_labels"] == 100 - len(beside)
+
+
+def test_a_half_life_counts_samples_of_the_whole_stream(kafka):
+    kafka.create(4)
+    kafka.send(labelled(12_000))
+    kafka.consume("--half-life", 1000, "--learn-only")
+    assert sum(kafka.export().counts.values()) == pytest.approx(1000 / math.log(2), rel=0.01)
+
+
+def test_a_group_that_only_predicts_follows_one_that_only_learns(kafka):
+    kafka.create(2)
+    kafka.send(labelled(200, classes="ab"))
+    kafka.consume("--learn-only", "--model", "qda")
+    assert kafka.cluster.find(kafka.predictions) is None
+    server, answers = f"{kafka.group}-server", f"{kafka.group}-server-predictions"
+    follow = ["--group", server, "--follow", kafka.group, "--start", "latest"]
+    worker = kafka.worker(*follow)
+    worker.wait_for("reading partitions 0, 1")
+    events = labelled(20, seed=1, classes="ab")
+    assert [a["label"] for a in predict(kafka, events, 0, answers)] == [e["label"] for e in events]
+
+    kafka.send(labelled(100, seed=2, classes="d"))
+    kafka.consume("--learn-only", "--model", "qda")
+    seeds = iter(range(10, 10_000))
+
+    def has_heard():
+        (answer,) = predict(kafka, labelled(1, next(seeds), "d"), 1, answers)
+        return answer and (answer["label"], answer["model_version"]) == ("d", 300)
+
+    wait_until(has_heard, "the new class")
+    worker.stop()
+    kafka.send(labelled(7, seed=3))
+    summary = kafka.consume(*follow)
+    assert (summary["events"], summary["learned"]) == (7, 0)
