@@ -14,7 +14,7 @@ from streamgda.stream.documents import listed
 from streamgda.stream.events import SAMPLE, Events, Problem, presence
 
 SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
-_SPARSE_ALLOWANCE = 8  # one document can bring many new words
+_ALLOWANCE = 8  # times `max_new`: in one sparse event, or in all dense ones together
 _MANY_FRACTIONS = 24  # more than ratings in half stars have
 _MANY_NUMBERS = 256
 _FEW = 10
@@ -29,6 +29,7 @@ class Gate:
     classes: set[Hashable] = field(default_factory=set)
     samples: int = 0
     labels: int = 0
+    settled_width: int = 0  # how many features the first samples had between them
 
     def admit(
         self, events: Events, max_new: int | None, sparse: bool, target: str, declared: bool
@@ -43,9 +44,8 @@ class Gate:
         refused: dict[int, Problem] = {}
         refused_samples = refused_labels = 0
         for row, names, label in new:
-            problem = None
+            problem, settled = None, samples[row] - refused_samples > SETTLED
             if names and max_new is not None:
-                settled = samples[row] - refused_samples > SETTLED
                 problem = self._too_wide(names, max_new, sparse, settled)
             if label is not None and not problem:
                 problem = self._too_many_classes(
@@ -57,6 +57,8 @@ class Gate:
                 refused_labels += int(labelled[row])
                 continue
             self.features.update(names)
+            if not settled:
+                self.settled_width = len(self.features)
             if label is not None:
                 self.classes.add(label)
         self.samples += int(is_sample.sum()) - refused_samples
@@ -66,11 +68,16 @@ class Gate:
     def _too_wide(
         self, names: list[Hashable], max_new: int, sparse: bool, settled: bool
     ) -> Problem | None:
-        known = len(self.features)
+        known, first = len(self.features), self.settled_width
         if known + len(names) > MAX_FEATURES:
             remedy = f"past the limit of {MAX_FEATURES:,}; use --field or --ignore"
-        elif settled and len(names) > max(known, max_new * (_SPARSE_ALLOWANCE if sparse else 1)):
+        elif settled and len(names) > max(known, max_new * (_ALLOWANCE if sparse else 1)):
             remedy = "at once; if they belong, raise --max-new-features"
+        elif settled and not sparse and known + len(names) > 2 * first + _ALLOWANCE * max_new:
+            remedy = (
+                f"where the stream began with {first:,}; use --ignore if field names hold ids, "
+                "--sparse if they are words, or else raise --max-new-features"
+            )
         else:
             return None
         some = listed(sorted(names, key=str), 3)

@@ -71,7 +71,13 @@ class Partition:
             scores={name: Score() for name in models},
             baselines={name: Score() for name in BASELINES},
             classes=Classes([*classes, *(priors if isinstance(priors, Mapping) else ())]),
-            gate=Gate(features, {*map(_as_in_events, classes)}, first.samples, first.samples),
+            gate=Gate(
+                features,
+                {*map(_as_in_events, classes)},
+                first.samples,
+                first.samples,
+                len(features),
+            ),
         )
 
     def age_to(self, clock: int) -> None:
@@ -94,6 +100,7 @@ class Partition:
                     [*self.gate.classes],
                     self.gate.samples,
                     self.gate.labels,
+                    self.gate.settled_width,
                 ),
                 guesses=self.guesses,
                 counters=self.counters,
@@ -108,13 +115,13 @@ class Partition:
             stored = msgspec.msgpack.decode(data, type=_Stored)
         except msgspec.DecodeError as error:
             raise ModelFileError(f"the stored state of a partition is damaged: {error}") from None
-        features, classes, samples, labels = stored.gate
+        features, classes, *counts = stored.gate
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
             scores={name: _load_score(*score) for name, score in stored.scores.items()},
             baselines={name: _load_score(*score) for name, score in stored.baselines.items()},
             classes=Classes(_hashable(stored.classes)),
-            gate=Gate({*_hashable(features)}, {*_hashable(classes)}, samples, labels),
+            gate=Gate({*_hashable(features)}, {*_hashable(classes)}, *counts),
             guesses=stored.guesses,
             counters=stored.counters,
             clock=stored.clock,
@@ -152,7 +159,7 @@ class _Stored(msgspec.Struct):
     scores: dict[str, _StoredScore]
     baselines: dict[str, _StoredScore]
     classes: list[Any]
-    gate: tuple[list[Any], list[Any], int, int]
+    gate: tuple[list[Any], list[Any], int, int, int]
     guesses: Baselines
     counters: Counters
     clock: int

@@ -119,7 +119,9 @@ class Playback:
         """The field options as this file spells them. A header shows at once if one is wrong."""
         decoded = Decoder(self.fields, (), False, None).decode(_leading(first))
         names = list(dict.fromkeys(name for events in decoded for name in events.names))
-        fields = self.fields.spelled_as(set(names))
+        # A file to predict has no target "Y", which must not claim the model's feature "y".
+        learnt = {name for m in self.models.values() for name in (*m.features, *m.categories)}
+        fields = self.fields.spelled_as(set(names) - learnt)
         if self.learn and has_header and names:
             for name in (fields.target, *fields.absent(names, self._declared)):
                 if name not in names and not self._remembers(name):
@@ -144,6 +146,7 @@ class Playback:
     def _play(
         self, name: str, blocks: Iterable[Block], watch: Watcher, progress: Callable[[], Any]
     ) -> Replay:
+        _load_kernels(self.models.values())
         started = perf_counter()
         processor = Processor(
             self.models, self.fields, self.rules, self.learn, self.labels_topic, self.delay
@@ -225,6 +228,12 @@ class Playback:
                 f"the fields are {listed(names)}"
             )
         return [f"no event has {listed(absent)}, so the model predicted without"]
+
+
+def _load_kernels(models: Iterable[Model]) -> None:
+    """Compile or load before the clock starts, or the first model would look slow."""
+    for kind in set(map(type, models)):
+        kind().progressive_many(np.eye(2), [0, 1])
 
 
 def _leading(block: Block) -> Block:

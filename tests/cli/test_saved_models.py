@@ -53,6 +53,13 @@ def test_predict_says_which_features_a_file_lacks(streamgda):
     assert "any of the model's features (u, v, plan); the fields are a, b" in err
 
 
+def test_predict_does_not_take_a_feature_for_the_absent_target(streamgda):
+    write_csv("old.csv", [{"x": 0, "y": n % 2, "Y": "ab"[n % 2]} for n in range(20)])
+    write_csv("new.csv", [{"x": 0, "y": 1}, {"x": 0, "y": 0}])
+    streamgda("replay old.csv --target Y --save m")
+    assert [row["prediction"] for row in table(streamgda("predict m new.csv").out)] == ["b", "a"]
+
+
 def test_predict_refuses_an_empty_model(streamgda):
     LDA().save("m")
     assert "has learnt nothing" in streamgda("predict m rows.csv").err

@@ -34,6 +34,15 @@ def test_a_flood_of_new_keys_is_rejected_and_leaves_no_trace(size):
     assert_same_model(done.model, run(usual).model)
 
 
+@pytest.mark.parametrize("size", [1, 1000])
+def test_new_keys_that_trickle_in_are_stopped_too(size):
+    stream = [*ten_features(30), *({f"user{n}": 1, "label": 0} for n in range(100))]
+    done = run([*stream, *ten_features(5)], size=size, rules=Rules(max_new_features=2))
+    assert len(done.model.features) == 2 * 10 + 8 * 2
+    assert (done.counters.rejected, done.counters.learned) == (74, 61)
+    assert "began with 10" in done.rejects[0][2]
+
+
 def test_a_saved_model_is_settled_from_the_first_event():
     done = run([FLOOD], run(ten_features(50)).model)
     assert (done.counters.rejected, len(done.model.features)) == (1, 10)
