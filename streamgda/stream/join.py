@@ -56,19 +56,19 @@ class Join:
         if self._decoder.fields.id and (self._waiting or takes_part.any()):
             takes_part |= batch.kinds == SAMPLE  # a whole row may bring a waiting sample's label
         rows = np.flatnonzero(takes_part)
-        if events.ids is None:
-            self._counters.anonymous += int(unlabelled.sum())
-        elif len(rows):
-            packed = iter(_pack(events.table.take(unlabelled), self._decoder.sparse))
-            columns = rows, events.ids[rows], times[rows], batch.kinds[rows], batch.labels[rows]
-            for row, raw, time, kind, label in zip(*(c.tolist() for c in columns), strict=True):
-                features = next(packed) if label == NO_LABEL else b""
-                if (key := read_id(raw)) is None:
-                    self._counters.anonymous += label == NO_LABEL
-                    continue
+        keys = [] if events.ids is None else list(map(read_id, events.ids[rows]))
+        rows, keys = rows[np.flatnonzero(list(map(bool, keys)))], list(filter(None, keys))
+        shelved = rows[unlabelled[rows]]
+        self._counters.anonymous += int(unlabelled.sum()) - len(shelved)
+        if keys:
+            packed = iter(_pack(events.table.take(shelved), self._decoder.sparse))
+            columns = rows, times[rows], batch.kinds[rows], batch.labels[rows]
+            for key, row, time, kind, label in zip(
+                keys, *(c.tolist() for c in columns), strict=True
+            ):
                 self._expire(time)
                 if label == NO_LABEL:
-                    self._take_sample(row, key, time, features)
+                    self._take_sample(row, key, time, next(packed))
                 elif kind == LABEL or self._waiting.has_seen_sample(key):
                     self._take_label(row, key, time, label)
         self._expire(self._partition.time)

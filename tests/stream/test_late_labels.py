@@ -64,6 +64,12 @@ def test_late_early_repeated_and_missing_labels_are_each_counted(size):
     assert [prediction.position.offset for prediction in done.predictions] == [0, 1, 2, 8, 9]
 
 
+def test_samples_without_an_id_are_predicted_and_do_not_wait():
+    done = run([{"x": 1}, {"id": "", "x": 2}, {"id": 0, "x": 3}, {"id": 0, "label": "a"}])
+    assert (done.counters.predicted, done.counters.anonymous) == (3, 2)
+    assert done.model.means["a"].tolist() == [3]
+
+
 def test_a_key_may_be_used_again_for_another_sample():
     done = run([sample("k", 1), label("k"), sample("k", 2), sample("k", 3), label("k")])
     assert done.model.means["a"].tolist() == [2]
