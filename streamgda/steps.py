@@ -30,7 +30,7 @@ class Forecasts:
     """What each member of an adaptive model said about some rows when they were predicted."""
 
     rows: NDArray[np.int64]  # (n,) table rows
-    members: NDArray[np.float64]  # (n, members, classes); all zero where nothing was said
+    members: NDArray[np.float64]  # (n, members, classes) votes; zero for a class not known then
     classes: Sequence[Hashable]
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import chain, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -84,8 +84,11 @@ class Table:
         sparse: bool = False,
     ) -> tuple[Table, Reasons]:
         """Read flat dicts. With `sparse`, an absent key is zero and not missing."""
-        names = dict.fromkeys(chain.from_iterable(rows))
-        columns = {name: [row.get(name) for row in rows] for name in names}
+        names: dict[Any, Any] = {}
+        for row in rows:
+            names.update(row)
+        dicts = rows if {*map(type, rows)} == {dict} else [*map(dict, rows)]
+        columns = {name: [*map(dict.get, cast(Any, dicts), repeat(name))] for name in names}
         table, reasons = cls.from_columns(columns, len(rows), categorical)
         if sparse:
             for slot, name in enumerate(table.numeric):
@@ -134,9 +137,13 @@ class Table:
 
     def out_of_range(self) -> Reasons:
         cells = self.numbers.ravel("K")
-        with np.errstate(over="ignore"):
-            if cells @ cells <= LARGEST**2:  # one quick pass clears most tables
-                return {}
+        if (
+            -LARGEST
+            <= np.fmin.reduce(cells, initial=0)
+            <= np.fmax.reduce(cells, initial=0)
+            <= LARGEST
+        ):
+            return {}
         return {
             row: too_large(self.numeric[column], self.numbers[row, column])
             for row, column in np.argwhere(np.abs(self.numbers) > LARGEST)[::-1].tolist()
@@ -147,6 +154,16 @@ def recode(codes: NDArray[Any], new_codes: ArrayLike) -> NDArray[np.int32]:
     """Replace code i with `new_codes[i]`, leaving MISSING as it is."""
     recoded: NDArray[np.int32] = np.append(new_codes, MISSING).astype(np.int32)[codes]
     return recoded
+
+
+def first_rows(codes: NDArray[Any], size: int) -> tuple[list[int], list[int]]:
+    """Which of the codes below `size` occur, in order of appearance, and the first row of each."""
+    first = np.full(size + 1, len(codes))  # the last stands for MISSING
+    for part in (codes[: 16 * size], codes):  # most often, all are near the start
+        if (first[:-1] == len(codes)).any():
+            np.minimum.at(first, part, np.arange(len(part)))
+    order = np.argsort(first[:-1])[: np.count_nonzero(first[:-1] < len(codes))]
+    return order.tolist(), first[order].tolist()
 
 
 def _positions(names: Any) -> dict[Hashable, int]:

@@ -1,26 +1,28 @@
-"""How kernels are compiled and cached, and how Python hands them their state."""
+"""How kernels are compiled and cached."""
 
 from __future__ import annotations
 
-import dataclasses
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast, dataclass_transform
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.experimental import structref
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 # Numba's cache watches a kernel's own file, but not the files of the kernels that it calls.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
-
-# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS = {
+    "error_model": "numpy",
+    # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -28,13 +30,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def entry(function: Function) -> Function:
+def entry(function: Function, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache it on disk with all that it calls."""
-    function.__qualname__ += f"_{_SOURCES:08x}"
+    name = f"{function.__name__}_{nogil:d}_{_SOURCES:08x}"
+    twin = FunctionType(function.__code__, function.__globals__, name)
+    twin.__qualname__ = name  # which names the cache file
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(twin))
     except RuntimeError:  # neither the package nor the user's cache folder can be written
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(twin))
 
 
 def without_dispatch(function: Function, *example: Any) -> Function:
@@ -42,34 +46,8 @@ def without_dispatch(function: Function, *example: Any) -> Function:
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
 
 
-@structref.register
-class StructType(numba.types.StructRef):  # type: ignore[misc]
-    pass
-
-
-class Handle(structref.StructRefProxy):  # type: ignore[misc]
-    """A struct as kernels see it: one pointer, however many arrays it holds."""
-
-
-structref.define_boxing(StructType, Handle)
-_CONSTRUCTORS: dict[type, Callable[..., Handle]] = {}
-
-
-@dataclass_transform()
-def struct(cls: Class) -> Class:
-    """Make a dataclass of arrays and constants that `link` can pass to kernels."""
-    fields = dataclasses.fields(dataclasses.dataclass(eq=False)(cls))
-    structref.define_constructor(cls, StructType, [field.name for field in fields])
-    _CONSTRUCTORS[cls] = entry(lambda values: cls(*values))
-    return cls
-
-
-def link(value: Any, linked: dict[int, Any]) -> Any:
-    """The kernels' view of a struct. It shares the arrays, so link again after replacing one."""
-    if isinstance(value, tuple):
-        return tuple(link(item, linked) for item in value)
-    if type(value) not in _CONSTRUCTORS:
-        return value
-    if id(value) not in linked:
-        linked[id(value)] = _CONSTRUCTORS[type(value)](link(tuple(vars(value).values()), linked))
-    return linked[id(value)]
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A caller's array may be read-only or not, and Numba would compile a kernel for each."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

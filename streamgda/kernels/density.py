@@ -24,7 +24,7 @@ def score(member: Member) -> None:
     # Each of these leaves the log determinant in `member.score`.
     if member.shape == DIAGONAL:
         counted = _measure_diagonal(member)
-    elif memory.sample.gaps:
+    elif memory.sample.gaps[0]:
         counted = _measure_with_gaps(member)
     else:
         counted = _measure_complete(member)
@@ -34,7 +34,7 @@ def score(member: Member) -> None:
         if tails < math.inf:
             far = (tails + counted) * math.log1p(far / tails)
         scores[k] = evidence[k] - 0.5 * (scores[k] + far)
-    member.counted = counted
+    member.counted[0] = counted
 
 
 @kernel
@@ -49,7 +49,7 @@ def _measure_diagonal(member: Member) -> int:
             delta = values[j] - mean[k, j] if values[j] == values[j] else 0.0
             total += delta * inverse[k, j] * delta
         distance[k], scores[k] = total, log_det[k]
-    if not sample.gaps:
+    if not sample.gaps[0]:
         return int(memory.status[0].active)
     missing, present = split_features(member)
     for k in range(classes):

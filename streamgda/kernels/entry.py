@@ -9,20 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.kernels.compile import entry, kernel
+from streamgda.kernels.counts import weigh_evidence
 from streamgda.kernels.covariance import groups, refill
+from streamgda.kernels.density import score
 from streamgda.kernels.learning import age, learn
-from streamgda.kernels.mixing import (
-    class_count,
-    discount_losses,
-    judge,
-    just_asked,
-    largest,
-    predict,
-    weigh_members,
-)
+from streamgda.kernels.linalg import largest, softmax
+from streamgda.kernels.mixing import age_mix, judge, just_asked, solve_mix, vote
 from streamgda.kernels.moments import pool
 from streamgda.kernels.scale import rescale
-from streamgda.kernels.state import DIAGONAL, Core, Floats, Integers, Sample
+from streamgda.kernels.state import DIAGONAL, Core, Floats, Integers, Sample, core_at
 from streamgda.kernels.wire import unpack
 from streamgda.values import LARGEST_WEIGHT
 
@@ -39,26 +34,64 @@ class Rows(NamedTuple):
     codes: NDArray[np.int32]  # (rows, f)
 
 
-@entry
-def predict_row(core: Core, packed: bytes) -> int:
-    return predict(core, False) if unpack(packed, core.sample) else REFUSED
+@kernel
+def _classes(core: Core) -> int:
+    return int(core.memories[0].status[0].classes)
+
+
+@kernel
+def _scores(core: Core) -> Floats:
+    return core.score if len(core.members) > 1 else core.members[0].score
+
+
+@kernel
+def _predict(core: Core) -> int:
+    """Score the sample, and return its best class."""
+    classes = _classes(core)
+    if classes == 0:
+        return NO_ANSWER
+    for index in range(len(core.memories)):
+        weigh_evidence(core.memories[index])
+    for index in range(len(core.members)):
+        score(core.members[index])
+    if len(core.members) > 1:
+        vote(core, classes)
+    return largest(_scores(core), classes)
 
 
 @entry
-def forecast_row(core: Core, packed: bytes, out: Floats) -> int:
-    """Write the probabilities, followed by each member's if `out` has room for them."""
+def predict_row(address: int, packed: bytes) -> int:
+    core = core_at(address)
+    return _predict(core) if unpack(packed, core.sample) else REFUSED
+
+
+@entry
+def report_row(address: int, packed: bytes, out: Floats) -> int:
+    """Write the probabilities, followed by each voter's votes if `out` has room for them."""
+    core = core_at(address)
     if not unpack(packed, core.sample):
         return REFUSED
-    best, classes = predict(core, True), class_count(core)
-    for k in range(min(classes, len(out))):
-        out[k] = core.probabilities[k]
-    for i in range(min(len(out) - classes, classes * len(core.members))):
-        out[classes + i] = core.forecast[i // classes, i % classes]
+    best, classes = _predict(core), min(_classes(core), len(out))
+    if classes:
+        softmax(_scores(core), classes, out)
+        for i in range(min(len(out) - classes, classes * len(core.mix))):
+            out[classes + i] = core.votes[i // classes, i % classes]
     return best
 
 
 @entry
-def learn_row(core: Core, packed: bytes, label: int, weight: float) -> int:
+def learn_row(address: int, packed: bytes, label: int, weight: float) -> int:
+    core = core_at(address)
+    if not (0 < weight <= LARGEST_WEIGHT and unpack(packed, core.sample)):
+        return REFUSED
+    learn(core, label, weight)
+    return 0
+
+
+@entry
+def judge_row(address: int, packed: bytes, label: int, weight: float) -> int:
+    """For several members: judge them on a prediction made now, and learn."""
+    core = core_at(address)
     if not (0 < weight <= LARGEST_WEIGHT and unpack(packed, core.sample)):
         return REFUSED
     _judge_afresh(core, label, weight)
@@ -67,115 +100,107 @@ def learn_row(core: Core, packed: bytes, label: int, weight: float) -> int:
 
 
 @entry
-def learn_late_row(core: Core, packed: bytes, label: int, weight: float, forecast: Floats) -> int:
-    if not unpack(packed, core.sample):
-        return REFUSED
-    judge(core, forecast, label, weight)
-    learn(core, label, weight)
-    return 0
+def judge_votes(address: int, votes: Floats, label: int, weight: float) -> None:
+    judge(core_at(address), votes, label, weight)
 
 
 @kernel
 def _judge_afresh(core: Core, label: int, weight: float) -> None:
-    if len(core.members) > 1:
-        if not just_asked(core):
-            predict(core, True)
-        judge(core, core.forecast, label, weight)
+    if not just_asked(core):
+        _predict(core)
+    judge(core, core.votes, label, weight)
 
 
 @kernel
 def _load(rows: Rows, row: int, sample: Sample) -> None:
-    values, gaps = sample.values, 0
+    values, numbers, slots, gaps = sample.values, rows.numbers, rows.slots, 0
     for j in range(sample.features):
         values[j] = rows.absent
-    for column in range(len(rows.slots)):
-        if rows.slots[column] >= 0:
-            values[rows.slots[column]] = rows.numbers[row, column]
+    for column in range(len(slots)):
+        if slots[column] >= 0:
+            values[slots[column]] = numbers[row, column]
     for j in range(sample.features):
         gaps += values[j] != values[j]
-    sample.gaps = gaps
+    sample.gaps[0] = gaps
     for f in range(sample.texts):
         sample.codes[f] = rows.codes[row, f]
 
 
-@entry
-def run_steps(
-    core: Core,
+def _run_steps(
+    address: int,
     rows: Rows,
     steps: tuple[Integers, NDArray[np.bool_], Integers, Floats],
     answers: tuple[Integers, Integers, Floats],
-    forecasts: Floats,
-    has_forecast: NDArray[np.bool_],
+    votes: Floats,
+    has_votes: NDArray[np.bool_],
 ) -> None:
-    """Take the steps. Answers and forecasts are by row, and are left out where they are empty."""
+    """Take the steps. Answers and votes are by row, and are left out where they are empty."""
+    core = core_at(address)
     positions, predicting, labels, weights = steps
     best, known, probabilities = answers
     for step in range(len(positions)):
         row, label = positions[step], labels[step]
         _load(rows, row, core.sample)
         if predicting[step]:
-            best[row] = predict(core, len(probabilities) > 0)
-            known[row] = classes = class_count(core)
-            for k in range(classes if len(probabilities) else 0):
-                probabilities[row, k] = core.probabilities[k]
-            if len(forecasts):
-                has_forecast[row] = True
-                for m in range(len(core.members)):
+            best[row] = _predict(core)
+            known[row] = classes = _classes(core)
+            if classes and len(probabilities):
+                softmax(_scores(core), classes, probabilities[row])
+            if len(votes):
+                has_votes[row] = True
+                for m in range(len(core.mix)):
                     for k in range(classes):
-                        forecasts[row, m, k] = core.forecast[m, k]
+                        votes[row, m, k] = core.votes[m, k]
         if label >= 0:
-            if len(forecasts) and has_forecast[row]:
-                judge(core, forecasts[row], label, weights[step])
-            else:
+            if len(votes) and has_votes[row]:
+                judge(core, votes[row], label, weights[step])
+            elif len(core.members) > 1:
                 _judge_afresh(core, label, weights[step])
             learn(core, label, weights[step])
 
 
+# Members share their scratch space between calls, and the GIL is what keeps threads apart.
+run_steps = entry(_run_steps)
+run_steps_without_gil = entry(_run_steps, nogil=True)
+
+
 @entry
-def examine_rows(core: Core, rows: Rows, logs: Floats, novelty: Floats) -> None:
-    """Write each row's log probabilities, exact where the probabilities underflow, and novelty."""
-    classes = class_count(core)
-    for row in range(len(logs)):
+def examine_rows(address: int, rows: Rows, scores: Floats, novelty: Floats) -> None:
+    """Write each row's scores, and its distance from the nearest class by the first member."""
+    core = core_at(address)
+    member = core.members[0]
+    for row in range(len(scores)):
         _load(rows, row, core.sample)
-        predict(core, False)
-        weigh_members(core)
-        novelty[row] = 0.0
-        for k in range(classes):
-            logs[row, k] = -math.inf
-        for m in range(len(core.members)):
-            member, share = core.members[m], core.mix[m]
-            top, total, nearest = member.score[largest(member.score, classes)], 0.0, math.inf
-            for k in range(classes):
-                total += math.exp(member.score[k] - top)
-                nearest = min(nearest, member.distance[k])
-            for k in range(classes):
-                log = member.score[k] - top
-                logs[row, k] = np.logaddexp(logs[row, k], log + math.log(share / total))
-            novelty[row] += share * math.sqrt(nearest / max(member.counted, 1))
+        _predict(core)
+        nearest = math.inf
+        for k in range(min(_classes(core), scores.shape[1])):
+            scores[row, k] = _scores(core)[k]
+            nearest = min(nearest, member.distance[k])
+        novelty[row] = math.sqrt(nearest / max(member.counted[0], 1))
 
 
 @entry
-def fade(core: Core, samples: float) -> None:
+def fade(address: int, samples: float) -> None:
+    core = core_at(address)
     age(core, samples)
-    discount_losses(core, core.discount**samples)
+    age_mix(core, samples)
 
 
 @entry
-def refresh(core: Core, keep_fill: bool) -> None:
-    """Derive the caches again, after Python has changed the statistics."""
+def refresh(address: int, restored: bool) -> None:
+    """Derive the caches again, after Python has changed the statistics or restored them."""
+    core = core_at(address)
     for memory in core.memories:
         for j in range(core.sample.features):
             rescale(memory, j)
-        pool(memory)
+        if memory.status[0].uneven:
+            pool(memory)
         memory.status[0].rescaled = memory.status[0].priors_fresh = False
     for member in core.members:
         for g in range(groups(member)):
             member.budget[g] = 0
-            if member.shape != DIAGONAL and member.memory.status[0].uneven and not keep_fill:
+            if member.shape != DIAGONAL and member.memory.status[0].uneven and not restored:
                 refill(member, g, True)
+    if len(core.members) > 1 and not restored:
+        solve_mix(core, 200)
     core.asked[0] = False
-
-
-@entry
-def weigh(core: Core) -> None:
-    weigh_members(core)

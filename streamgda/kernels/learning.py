@@ -18,7 +18,7 @@ from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Core, Floats, M
 @kernel
 def learn(core: Core, k: int, weight: float) -> None:
     age(core, 1.0)
-    if core.sample.gaps:
+    if core.sample.gaps[0]:
         # Imputing needs the inverse as it was before this sample.
         for member in core.members:
             g = 0 if member.shape == POOLED else k
@@ -71,7 +71,7 @@ def _absorb(member: Member, k: int) -> None:
     width, own = memory.sample.width, 0 if member.shape == POOLED else k
     for j in range(width):
         residual[j] = memory.residual[j]
-    if memory.sample.gaps and budget[own]:
+    if memory.sample.gaps[0] and budget[own]:
         impute(member, own, residual)
     if member.shape == PER_CLASS:
         add_outer(member.own, k, residual, 1.0, width)

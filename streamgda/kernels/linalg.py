@@ -120,3 +120,22 @@ def _sweep(block: Floats, size: int) -> tuple[float, float]:
         for i in range(width):
             block[0, j, i] = -block[0, j, i]
     return log_det + math.log(product), least
+
+
+@kernel
+def largest(values: Floats, size: int) -> int:
+    best, top = 0, values[0]
+    for k in range(1, size):
+        if values[k] > top:
+            best, top = k, values[k]
+    return best
+
+
+@kernel
+def softmax(scores: Floats, size: int, out: Floats) -> None:
+    top, total = scores[largest(scores, size)], 0.0
+    for k in range(size):
+        out[k] = math.exp(scores[k] - top)
+        total += out[k]
+    for k in range(size):
+        out[k] /= total

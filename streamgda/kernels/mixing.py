@@ -1,87 +1,54 @@
-"""From members' scores to one answer, and the recent loss by which members are weighed."""
+"""Several members' scores as one, with weights that minimise the mix's recent log loss.
+
+Each member votes for each class, and the mix's score is the weighted sum of the votes: a logistic
+regression on them. Its recent loss is kept as a quadratic in the weights, `curvature` and `pull`,
+which is an online Newton method. Quadratics add up and fade, so the mix merges like the rest.
+"""
 
 from __future__ import annotations
 
 import math
 
 from streamgda.kernels.compile import kernel
-from streamgda.kernels.counts import weigh_evidence
-from streamgda.kernels.density import score
+from streamgda.kernels.linalg import largest, softmax
 from streamgda.kernels.state import Core, Floats
 
-
-@kernel
-def class_count(core: Core) -> int:
-    return int(core.memories[0].status[0].classes)
-
-
-@kernel
-def largest(values: Floats, size: int) -> int:
-    best = 0
-    for k in range(1, size):
-        if values[k] > values[best]:
-            best = k
-    return best
+# A vote follows the log odds against the member's best class, and levels off near this many nats,
+# so that no overconfident member can veto a class.
+VETO = 15.0
+# After the members, the latest labels vote too: this much for a long run, halving with each label.
+LATEST_VOTE = 4.0
+LOSS_HALF_LIFE = 350.0
+# The curvature that ties the weights to their start, while there is little loss to go by.
+CAUTION = 10.0
+LEAST_SHARE = 0.01
 
 
 @kernel
-def softmax(scores: Floats, size: int, out: Floats) -> None:
-    top, total = scores[largest(scores, size)], 0.0
-    for k in range(size):
-        out[k] = math.exp(scores[k] - top)
-        total += out[k]
-    for k in range(size):
-        out[k] /= total
-
-
-@kernel
-def predict(core: Core, with_probabilities: bool) -> int:
-    """The sample's best class, or -1 before any is learnt. May set `core.probabilities`."""
-    classes, members = class_count(core), core.members
-    if classes == 0:
-        return -1
-    for memory in core.memories:
-        weigh_evidence(memory)
-    for member in members:
-        score(member)
-    if len(members) == 1:
-        if with_probabilities:
-            softmax(members[0].score, classes, core.probabilities)
-        return largest(members[0].score, classes)
-    forecast, probabilities, mix = core.forecast, core.probabilities, core.mix
-    weigh_members(core)
+def vote(core: Core, classes: int) -> None:
+    """Set `core.votes` and `core.score` from the members' scores."""
+    votes, total, mix, members = core.votes, core.score, core.mix, len(core.members)
+    fixed = core.memories[0].fixed_priors
     for k in range(classes):
-        probabilities[k] = 0.0
-    for m in range(len(members)):
-        softmax(members[m].score, classes, forecast[m])
+        votes[members, k] = 0.0 if fixed else LATEST_VOTE * core.latest[k]
+        total[k] = mix[members] * votes[members, k] + core.log_prior[k]
+    for m in range(members):
+        scores = core.members[m].score
+        top = scores[largest(scores, classes)]
         for k in range(classes):
-            probabilities[k] = min(probabilities[k] + mix[m] * forecast[m, k], 1.0)
-    _remember_sample(core)
-    return largest(probabilities, classes)
-
-
-@kernel
-def weigh_members(core: Core) -> None:
-    # Dividing by the mean sample weight makes the mix independent of the weights' unit.
-    mean_weight = core.loss_weight[0] / core.loss_count[0] if core.loss_weight[0] > 0 else 1.0
-    for m in range(len(core.members)):
-        core.mix[m] = -core.learning_rate * core.loss[m] / mean_weight
-    softmax(core.mix, len(core.members), core.mix)
-
-
-@kernel
-def _remember_sample(core: Core) -> None:
-    sample, values, codes = core.sample, core.asked_values, core.asked_codes
+            votes[m, k] = VETO * VETO / (VETO + (top - scores[k]))
+            total[k] += mix[m] * votes[m, k]
+    sample = core.sample
     for j in range(sample.features):
-        values[j] = sample.values[j]
+        core.asked_values[j] = sample.values[j]
     for f in range(sample.texts):
-        codes[f] = sample.codes[f]
+        core.asked_codes[f] = sample.codes[f]
     core.asked[0] = True
 
 
 @kernel
 def just_asked(core: Core) -> bool:
-    """Whether `core.forecast` is what a prediction of the sample would give now."""
+    """Whether `core.votes` is what a prediction of the sample would give now."""
     sample, values, codes, same = core.sample, core.asked_values, core.asked_codes, core.asked[0]
     for j in range(sample.features):
         now, then = sample.values[j], values[j]
@@ -92,22 +59,77 @@ def just_asked(core: Core) -> bool:
 
 
 @kernel
-def discount_losses(core: Core, factor: float) -> None:
-    for m in range(len(core.members)):
-        core.loss[m] *= factor
-    core.loss_weight[0] *= factor
-    core.loss_count[0] *= factor
+def age_mix(core: Core, samples: float) -> None:
+    factor, halving = 2.0 ** (-samples / LOSS_HALF_LIFE), 0.5**samples
+    for m in range(len(core.mix)):
+        core.pull[m] *= factor
+        for other in range(len(core.mix)):
+            core.curvature[m, other] *= factor
+    core.judged_weight[0] *= factor
+    core.judged_count[0] *= factor
+    for k in range(len(core.latest)):
+        core.latest[k] = halving * core.latest[k] if core.latest[k] > 1e-9 else 0.0
     core.asked[0] = False
 
 
 @kernel
-def judge(core: Core, forecast: Floats, label: int, weight: float) -> None:
-    """Add the Brier loss of each member's forecast, (members, classes)."""
-    discount_losses(core, core.discount)
-    for m in range(len(core.members)):
-        brier = 1 - 2 * forecast[m, label]
-        for k in range(forecast.shape[1]):
-            brier += forecast[m, k] * forecast[m, k]
-        core.loss[m] += weight * brier
-    core.loss_weight[0] += weight
-    core.loss_count[0] += 1
+def judge(core: Core, votes: Floats, label: int, weight: float) -> None:
+    """Learn from the votes, (voters, classes), for a sample. A class not known then has none."""
+    age_mix(core, 1.0)
+    core.latest[label] += 0.5
+    if votes[0, label] == 0:
+        return
+    voters, mix, chances, expected = len(core.mix), core.mix, core.score, core.expected
+    classes = min(votes.shape[1], len(chances))
+    while votes[0, classes - 1] == 0:
+        classes -= 1
+    for k in range(classes):
+        chances[k] = 0.0 if votes[0, k] > 0 else -math.inf
+    if core.memories[0].fixed_priors:  # the votes hold no priors, and the labels follow their own
+        for k in range(classes):
+            chances[k] += math.log(core.memories[0].recent.weight[k] + 1e-9)
+    for m in range(voters):
+        for k in range(classes):
+            chances[k] += mix[m] * votes[m, k]
+    softmax(chances, classes, chances)
+    for m in range(voters):
+        total = 0.0
+        for k in range(classes):
+            total += chances[k] * votes[m, k]
+        expected[m] = total
+    for m in range(voters):
+        slope = expected[m] - votes[m, label]
+        core.pull[m] -= weight * slope
+        for other in range(m + 1):
+            spread = 0.0
+            for k in range(classes):
+                spread += (
+                    chances[k] * (votes[m, k] - expected[m]) * (votes[other, k] - expected[other])
+                )
+            # The loss's own curvature vanishes at a confident mistake, which would allow a huge
+            # step. The squared slope does not, and on average the two are equal.
+            curve = weight * 0.5 * (spread + slope * (expected[other] - votes[other, label]))
+            core.curvature[m, other] += curve
+            core.pull[m] += curve * mix[other]
+            if other < m:
+                core.curvature[other, m] += curve
+                core.pull[other] += curve * mix[m]
+    core.judged_weight[0] += weight
+    core.judged_count[0] += 1
+    solve_mix(core, 2)
+
+
+@kernel
+def solve_mix(core: Core, sweeps: int) -> None:
+    """Move the weights toward the minimum by coordinate descent, keeping each above zero."""
+    mix, curvature, members = core.mix, core.curvature, len(core.members)
+    # Scaled by the mean sample weight, so that the unit of the weights does not matter.
+    judged = core.judged_weight[0] > 1e-200
+    caution = CAUTION * (core.judged_weight[0] / core.judged_count[0] if judged else 1.0)
+    for _ in range(sweeps):
+        for m in range(len(mix)):
+            start, least = (1 / members, LEAST_SHARE) if m < members else (0.0, 0.0)
+            force = core.pull[m] + caution * (start - mix[m])
+            for other in range(len(mix)):
+                force -= curvature[m, other] * mix[other]
+            mix[m] = max(mix[m] + force / (curvature[m, m] + caution), least)

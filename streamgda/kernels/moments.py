@@ -26,7 +26,7 @@ def observe(memory: Memory, k: int, weight: float) -> None:
     features, before, drift = sample.features, memory.scratch, memory.drift
     count, mean, squares = lasting.count, lasting.mean, lasting.squares
     status.classes = max(status.classes, k + 1)
-    status.uneven |= sample.gaps > 0
+    status.uneven |= sample.gaps[0] > 0
     for j in range(features):
         was = variance(count[k, j], mean[k, j], squares[k, j])
         before[j] = was if count[k, j] > 0 else -1.0  # a first value can move the scale too

@@ -1,20 +1,19 @@
 """Everything that the kernels read and write.
 
 Array axes are k for classes, d for numeric features, f for categorical features, v for their
-values, m for members and g for groups: one for each covariance that a member keeps. Arrays have
+values, m for voters and g for groups: one for each covariance that a member keeps. Arrays have
 spare room along k, d, f and v, filled with zeros. Those marked `stored` are the model; the rest
 are caches and scratch space, rebuilt from them.
 """
 
 from __future__ import annotations
 
-from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.kernels.compile import struct
+from streamgda.kernels.structs import array, pointer_to, struct
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -25,6 +24,7 @@ DIAGONAL, POOLED, PER_CLASS = range(3)
 # Faded weights stop here, so that what was once seen stays seen.
 LEAST_WEIGHT = 1e-100
 
+NO_PRIOR = -1e300  # a finite log 0, so that classes tie if all that are known have no prior
 IDLE = -1.0  # the ridge of a feature that has never varied, and so is left out
 
 STATUS = np.dtype(
@@ -44,13 +44,6 @@ STATUS = np.dtype(
 )
 
 
-def array(axes: str, dtype: Any = np.float64, stored: bool = False, blank: float = 0) -> Any:
-    return field(
-        default_factory=lambda: np.zeros([int(axis == "1") for axis in axes], dtype),
-        metadata={"axes": axes, "stored": stored, "blank": blank},
-    )
-
-
 @struct
 class Sample:
     """The row being predicted or learnt."""
@@ -58,7 +51,7 @@ class Sample:
     features: int = 0
     width: int = 0  # `features` rounded up to the four rows that matrix loops take at once
     texts: int = 0
-    gaps: int = 0
+    gaps: Integers = array("1", np.int64)
     values: Floats = array("d")  # NaN where missing
     codes: Integers = array("f", np.int64)  # along v, or negative where missing
 
@@ -84,7 +77,7 @@ class Memory:
     lasting_half_life: float
     alpha: float
     ddof: float
-    fixed_priors: bool
+    fixed_priors: int
     status: NDArray[Any] = array("1", STATUS)
     lost: Floats = array("k", stored=True)  # the weight that estimating the class's mean used up
     tally: Floats = array("vk", stored=True)
@@ -117,7 +110,7 @@ class Member:
     regularization: float
     shrinkage: float  # 1 for a pooled shape
     tails: float  # Student's degrees of freedom; infinite for a Gaussian
-    counted: int = 0  # the numeric features that went into `distance`
+    counted: Integers = array("1", np.int64)  # the numeric features that went into `distance`
     own: Floats = array("odd", stored=True)  # each class's scatter matrix
     pooled: Floats = array("sdd", stored=True)  # their sum, where shrinkage needs it
     fill: Floats = array("pd", stored=True)  # the variance that gaps kept out of the scatter
@@ -144,18 +137,23 @@ class Core:
     """A whole model: one member, or several that are weighed by their recent loss."""
 
     sample: Sample
-    memories: tuple[Memory, ...]
-    members: tuple[Member, ...]
-    learning_rate: float
-    discount: float
+    memories: list[Memory]
+    members: list[Member]
     samples: Integers = array("1", np.int64, stored=True)
-    loss: Floats = array("m", stored=True)
-    loss_weight: Floats = array("1", stored=True)
-    loss_count: Floats = array("1", stored=True)
-    mix: Floats = array("m")
-    forecast: Floats = array("mk")  # each member's probabilities for the sample
-    probabilities: Floats = array("k")
-    # The sample that `forecast` is about, if nothing has been learnt since.
+    latest: Floats = array("k", stored=True)  # each class's share of the last few labels
+    mix: Floats = array("m", stored=True)  # each voter's weight
+    curvature: Floats = array("mm", stored=True)
+    pull: Floats = array("m", stored=True)
+    judged_weight: Floats = array("1", stored=True)
+    judged_count: Floats = array("1", stored=True)
+    log_prior: Floats = array("k")  # fixed priors count once here, and not in each member
+    votes: Floats = array("mk")
+    score: Floats = array("k")
+    expected: Floats = array("m")
+    # The sample that `votes` is about, if nothing has been learnt since.
     asked: NDArray[np.bool_] = array("1", np.bool_)
     asked_values: Floats = array("d")
     asked_codes: Integers = array("f", np.int64)
+
+
+core_at = pointer_to(Core)

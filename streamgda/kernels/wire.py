@@ -22,7 +22,11 @@ LAST_POSITIVE_FIXINT, FIRST_NEGATIVE_FIXINT = 0x7F, 0xE0
 def unpack(packed: bytes, sample: Sample) -> bool:
     """Fill the sample. False if a value is anything but None or a number within range."""
     values, codes, features = sample.values, sample.codes, sample.features
-    at, gaps = np.uint64(3 if packed[0] == ARRAY16 else 1), 0
+    long = packed[0] == ARRAY16
+    length = packed[1] << 8 | packed[2] if long else packed[0] & 15
+    if length != features + sample.texts:  # another thread has just added a feature
+        return False
+    at, gaps = np.uint64(3 if long else 1), 0
     for j in range(features + sample.texts):
         tag = packed[at]
         at += np.uint64(1)
@@ -51,7 +55,7 @@ def unpack(packed: bytes, sample: Sample) -> bool:
             if value == value:
                 return False
             gaps += 1
-    sample.gaps = gaps
+    sample.gaps[0] = gaps
     return True
 
 

@@ -6,27 +6,27 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from streamgda.errors import BadValueError
-from streamgda.kernels import entry
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Floats
 from streamgda.models import rows
 from streamgda.models.base import Model
 from streamgda.models.engine import Gaussian, Recipe
 from streamgda.models.rows import Features
 
+# Student's tails keep a class that lies far from a sample from being ruled out too firmly.
 MEMBERS = {
     "qda": Gaussian(PER_CLASS, 1.0, tails=8),
     "lda": Gaussian(POOLED, 1.0),
-    "qda-100": Gaussian(PER_CLASS, 0.1, half_life=100, shrinkage=0.1, tails=8),
-    "lda-10": Gaussian(POOLED, 0.1, half_life=10),
+    "nb": Gaussian(DIAGONAL, 1.0, tails=8),
+    "qda-300": Gaussian(PER_CLASS, 1.0, half_life=300, tails=8),
+    "lda-10": Gaussian(POOLED, 0.1, half_life=10, tails=8),
 }
-LEARNING_RATE = 0.3
-DISCOUNT = 0.99
+VOTERS = [*MEMBERS, "latest labels"]
 
 
 class Forecast(dict[Any, float]):
     """The probability of each label, which also remembers what each member said."""
 
-    members: Floats  # (members, classes)
+    members: Floats  # (voters, classes)
     classes: list[Any]
 
     @property
@@ -62,21 +62,17 @@ class AdaptiveGDA(Model):
         super().__init__()
 
     def _recipe(self) -> Recipe:
-        fixed_priors = self.priors is not None
-        return Recipe(list(MEMBERS.values()), 1.0, 1, fixed_priors, LEARNING_RATE, DISCOUNT)
+        return Recipe(list(MEMBERS.values()), 1.0, 1, self.priors is not None)
 
     @property
     def weights(self) -> dict[str, float]:
-        """Each member's share of the next prediction. A name ends in the member's half-life."""
-        engine = self._learnt.engine
-        if engine.handle is None:
-            return dict.fromkeys(MEMBERS, 1 / len(MEMBERS))
-        entry.weigh(engine.handle)
-        return dict(zip(MEMBERS, engine.core.mix.tolist(), strict=True))
+        """Each member's share of the next prediction. A number in a name is a half-life."""
+        mix = self._learnt.engine.core.mix
+        return dict(zip(VOTERS, (mix / mix.sum()).tolist(), strict=True))
 
     def forecast_one(self, x: Features) -> Forecast:
         """Probabilities to hand back to `learn_one` with a label that comes late."""
-        classes, parts = self.classes, 1 + len(MEMBERS)
+        classes, parts = self.classes, 1 + len(VOTERS)
         said = rows.forecast(self._learnt, x, parts).reshape(parts, len(classes))
         forecast = Forecast(zip(classes, said[0].tolist(), strict=True))
         forecast.members, forecast.classes = said[1:], classes

@@ -15,11 +15,21 @@ from streamgda.atomic import replace_atomically
 from streamgda.errors import SettingsError
 from streamgda.kernels import entry
 from streamgda.kernels.state import Floats
-from streamgda.models import bulk, estimates, explain, merging, rows, running, settings, storage
+from streamgda.models import (
+    bulk_learning,
+    bulk_predicting,
+    estimates,
+    explain,
+    merging,
+    rows,
+    running,
+    settings,
+    storage,
+)
 from streamgda.models.engine import Gaussian, Recipe
 from streamgda.models.frames import Batch, read_labels, read_weights
 from streamgda.models.learnt import Learnt
-from streamgda.models.rows import REFUSED, UNPACKABLE, Features, pack
+from streamgda.models.rows import UNPACKABLE, Features, pack
 from streamgda.steps import Forecasts, Outcome, Steps
 from streamgda.table import Table
 from streamgda.values import Category
@@ -74,11 +84,11 @@ class Model(base.Classifier):
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn one sample, which counts as `w` samples. On an error, nothing is learnt."""
         schema, engine = self._learnt.schema, self._learnt.engine
+        take, kernel = schema.take_plain, engine.learn_row
         try:
-            if type(x) is dict and len(x) == schema.plain_size:
-                packed = pack(schema.take_plain(x))
-                if engine.learn_row(engine.handle, packed, schema.class_slots[y], w) != REFUSED:
-                    return
+            plain = type(x) is dict and len(x) == schema.plain_size
+            if plain and kernel(engine.handle, pack(take(x)), schema.class_slots[y], w) >= 0:
+                return
         except UNPACKABLE:
             pass
         rows.learn(self._learnt, x, y, w)
@@ -86,11 +96,11 @@ class Model(base.Classifier):
     def predict_one(self, x: Features) -> Any:  # type: ignore[override]
         """The most probable label, or None before anything is learnt."""
         schema, engine = self._learnt.schema, self._learnt.engine
+        take, kernel = schema.take_plain, engine.predict_row
         try:
-            if type(x) is dict and len(x) == schema.plain_size:
-                best = engine.predict_row(engine.handle, pack(schema.take_plain(x)))
-                if best >= 0:
-                    return schema.names.classes[best]
+            plain = type(x) is dict and len(x) == schema.plain_size
+            if plain and (best := kernel(engine.handle, pack(take(x)))) >= 0:
+                return schema.names.classes[best]
         except UNPACKABLE:
             pass
         return rows.predict(self._learnt, x)
@@ -122,24 +132,28 @@ class Model(base.Classifier):
         """Learn every row, as `learn_one` would in order. On an error, nothing is learnt."""
         batch = Batch(X, self._learnt.schema)
         steps = _learn_all(len(batch.table), y, w, predict=False)
-        if not bulk.learn(self._learnt, batch.table, steps):
-            running.run(self._learnt, batch.checked(), steps)
+        if not bulk_learning.learn(self._learnt, batch.table, steps, batch.width):
+            running.run(self._learnt, batch.checked(), steps, width=batch.width)
 
     def progressive_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """Predict each row and then learn it, in order. Returns the predicted labels."""
         batch = Batch(X, self._learnt.schema)
         steps = _learn_all(len(batch.table), y, w, predict=True)
-        outcome = running.run(self._learnt, batch.checked(), steps, with_probabilities=False)
+        outcome = running.run(self._learnt, batch.checked(), steps, width=batch.width)
         return batch.labels(outcome.classes, outcome.best)
 
     def predict_many(self, X: Any) -> Any:
         batch = Batch(X, self._learnt.schema)
-        return batch.labels(self.classes, bulk.predict(self._learnt, batch, False))
+        return batch.labels(
+            self.classes, bulk_predicting.predict(self._learnt, batch.checked(), False)
+        )
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column for each of `classes`."""
         batch = Batch(X, self._learnt.schema)
-        return batch.matrix(bulk.predict(self._learnt, batch, True), self.classes)
+        return batch.matrix(
+            bulk_predicting.predict(self._learnt, batch.checked(), True), self.classes
+        )
 
     def predict_log_proba_many(self, X: Any) -> Any:
         batch = Batch(X, self._learnt.schema)
@@ -152,8 +166,13 @@ class Model(base.Classifier):
     # Streams.
 
     def run(self, table: Table, steps: Steps, forecasts: Forecasts | None = None) -> Outcome:
-        """Take the steps in order: all of them or, on an error, none."""
-        return running.run(self._learnt, table, steps, forecasts)
+        """Take the steps in order: all of them or, on an error, none.
+
+        This releases the GIL, so no other thread may use the model meanwhile.
+        """
+        return running.run(
+            self._learnt, table, steps, forecasts, with_probabilities=True, alone=True
+        )
 
     def check(self, table: Table, steps: Steps) -> None:
         """Raise what `run` would raise, and change nothing."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
+import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +15,11 @@ from numpy.typing import NDArray
 
 from streamgda.errors import LimitError
 from streamgda.kernels import entry
-from streamgda.kernels.compile import link, without_dispatch
+from streamgda.kernels.compile import without_dispatch
 from streamgda.kernels.linalg import padded
 from streamgda.kernels.state import (
     DIAGONAL,
+    NO_PRIOR,
     PER_CLASS,
     POOLED,
     Core,
@@ -24,9 +28,11 @@ from streamgda.kernels.state import (
     Moments,
     Sample,
 )
+from streamgda.kernels.structs import AddressTable
 from streamgda.limits import MAX_BYTES
 
 Arrays = dict[str, NDArray[Any]]
+RowKernel = Callable[..., int]
 _CLOCK = ("elapsed", "tally_elapsed", "uneven")
 _CACHE_LINE = 64
 
@@ -46,8 +52,6 @@ class Recipe(NamedTuple):
     alpha: float
     ddof: float
     fixed_priors: bool
-    learning_rate: float = 0.0
-    discount: float = 1.0
 
 
 class Sizes(NamedTuple):
@@ -62,26 +66,30 @@ class Engine:
         self.recipe = recipe
         self.core = _assemble(recipe)
         self.sizes = self._room = Sizes()
-        self.handle: Any = None
         self._allocate(self._room)
-        self.predict_row = self._on_first_call("predict_row", b"")
-        self.forecast_row = self._on_first_call("forecast_row", b"", np.empty(0))
-        self.learn_row = self._on_first_call("learn_row", b"", 0, 1.0)
-        self.learn_late_row = self._on_first_call("learn_late_row", b"", 0, 1.0, np.empty((0, 0)))
+        for memory in self.core.memories:
+            memory.status["unit"] = 1.0
+        self.core.mix[:-1] = 1 / len(recipe.members)
+        self._table = AddressTable(self.core)
+        self.handle = self._table.address
+        learn = entry.judge_row if len(recipe.members) > 1 else entry.learn_row
+        self.predict_row = self._on_first_call("predict_row", entry.predict_row, b"")
+        self.report_row = self._on_first_call("report_row", entry.report_row, b"", np.empty(0))
+        self.learn_row = self._on_first_call("learn_row", learn, b"", 0, 1.0)
 
-    def _on_first_call(self, name: str, *example: Any) -> Callable[..., int]:
+    def _on_first_call(self, name: str, kernel: RowKernel, *example: Any) -> RowKernel:
         """Compile a row kernel only if it is used: batches and streams never call them."""
+        engine = weakref.proxy(self)  # a cycle would hold the arrays until a garbage collection
 
         def first_call(*arguments: Any) -> int:
-            compiled: Callable[..., int] = getattr(entry, name)
-            compiled = without_dispatch(compiled, self.handle, *example)
-            setattr(self, name, compiled)
+            compiled = without_dispatch(kernel, engine.handle, *example)
+            setattr(engine, name, compiled)
             return compiled(*arguments)
 
         return first_call
 
     def check_memory(self, sizes: Sizes) -> None:
-        if any(size > room for size, room in zip(sizes, self._room, strict=True)):
+        if not self._fits(sizes):
             needed = self.bytes_for(sizes)
             if needed > MAX_BYTES:
                 raise LimitError(
@@ -98,11 +106,10 @@ class Engine:
         """Make room for new classes, features and values. The learnt state stays as it is."""
         self.check_memory(sizes)
         had, self.sizes = self.sizes, sizes
-        room = Sizes(*map(_spare, self._room, sizes))
-        room = room._replace(features=padded(room.features))
-        if room == self._room and (had.features, had.texts) == (sizes.features, sizes.texts):
+        if not self._fits(sizes):
+            self._allocate(self._room_for(sizes))
+        elif (had.features, had.texts) == (sizes.features, sizes.texts):
             return
-        self._allocate(room)
         sample, new = self.core.sample, slice(had.features, sizes.features)
         sample.features, sample.width, sample.texts = (
             sizes.features,
@@ -116,22 +123,20 @@ class Engine:
                     moments.count[:, new] = moments.weight[:, None]
             elif had.classes and sizes.features > had.features:
                 memory.status["uneven"] = True
-        self.handle = link(self.core, {})
+        self._table.update()
 
     def fix_priors(self, priors: Sequence[float]) -> None:
-        # A finite stand-in for log 0 lets classes tie when all that are known have no prior.
-        logs = [math.log(prior) if prior else -1e300 for prior in priors]
-        for memory in self.core.memories:
-            memory.log_prior[: len(logs)] = logs
+        logs = [math.log(prior) if prior else NO_PRIOR for prior in priors]
+        holder = self.core if len(self.core.members) > 1 else self.core.memories[0]
+        holder.log_prior[: len(logs)] = logs
         self.core.asked[0] = False
 
-    def refresh(self, keep_fill: bool = False) -> None:
+    def refresh(self, restored: bool = False) -> None:
         """Rebuild the caches after the statistics were changed from Python."""
         for memory in self.core.memories:
             memory.status["classes"] = self.sizes.classes
             memory.status["unit"] = 2.0 ** (memory.status["elapsed"] / memory.half_life)
-        if self.handle is not None:
-            entry.refresh(self.handle, keep_fill)
+        entry.refresh(self.handle, restored)
 
     def statistics(self) -> Arrays:
         """Views of all that was learnt, without the spare room."""
@@ -143,6 +148,21 @@ class Engine:
         for index, memory in enumerate(self.core.memories):
             views |= {f"memory{index}.{name}": memory.status[name] for name in _CLOCK}
         return views
+
+    def _fits(self, sizes: Sizes) -> bool:
+        return all(map(operator.le, sizes, self._room))
+
+    def _room_for(self, sizes: Sizes) -> Sizes:
+        """Growing by one would copy everything each time. Spare room is cheap while it is small."""
+        classes, features, texts, values = (
+            room if size <= room else max(size, room + room // 8)
+            for room, size in zip(self._room, sizes, strict=True)
+        )
+        if classes > self._room.classes and classes * features**2 < 2**14:
+            classes = max(classes, 8, 3 * self._room.classes)
+        if values > self._room.values:
+            values += 64
+        return Sizes(classes, padded(features), texts, values)
 
     def _parts(self) -> Iterator[tuple[str, Any]]:
         yield "core", self.core
@@ -157,13 +177,12 @@ class Engine:
 
     def _layout(self, sizes: Sizes) -> Iterator[tuple[str, Any, Any, tuple[int, ...]]]:
         """Each array's place, and its shape at those sizes."""
-        axes = dict(zip("kdfv", sizes, strict=True), m=len(self.core.members)) | {"1": 1}
+        axes = dict(zip("kdfv", sizes, strict=True), m=len(self.core.members) + 1) | {"1": 1}
         for path, part in self._parts():
             if isinstance(part, Member):
                 axes |= _member_axes(part, sizes.classes)
-            for field in dataclasses.fields(part):
-                if field.metadata:
-                    yield path, part, field, tuple([axes[axis] for axis in field.metadata["axes"]])
+            for field in _array_fields(type(part)):
+                yield path, part, field, tuple(map(axes.__getitem__, field.metadata["axes"]))
 
     def _allocate(self, room: Sizes) -> None:
         replacements = []
@@ -173,7 +192,8 @@ class Engine:
                 new = _aligned_zeros(shape, old.dtype)
                 if field.metadata["blank"]:
                     new[...] = field.metadata["blank"]
-                new[tuple(map(slice, old.shape))] = old
+                if old.size:
+                    new[tuple(map(slice, old.shape))] = old
                 replacements.append((part, field.name, new))
         for part, name, new in replacements:  # only now, in case memory ran out on the way
             setattr(part, name, new)
@@ -185,7 +205,7 @@ def _assemble(recipe: Recipe) -> Core:
     memories: dict[float | None, Memory] = {}
     for half_life in dict.fromkeys(member.half_life for member in recipe.members):
         recent = Moments()
-        memory = memories[half_life] = Memory(
+        memories[half_life] = Memory(
             sample,
             recent,
             lasting=recent if half_life is None else Moments(),
@@ -195,8 +215,7 @@ def _assemble(recipe: Recipe) -> Core:
             ddof=float(recipe.ddof),
             fixed_priors=recipe.fixed_priors,
         )
-        memory.status["unit"] = 1.0
-    members = tuple(
+    members = list(
         Member(
             memories[member.half_life],
             member.shape,
@@ -206,7 +225,12 @@ def _assemble(recipe: Recipe) -> Core:
         )
         for member in recipe.members
     )
-    return Core(sample, tuple(memories.values()), members, recipe.learning_rate, recipe.discount)
+    return Core(sample, list(memories.values()), members)
+
+
+@functools.cache
+def _array_fields(struct: type) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(struct) if field.metadata]
 
 
 def _member_axes(member: Member, classes: int) -> dict[str, int]:
@@ -219,11 +243,6 @@ def _member_axes(member: Member, classes: int) -> dict[str, int]:
         "n": classes if member.shape == DIAGONAL else 0,
         "l": classes if member.shape == POOLED else 0,
     }
-
-
-def _spare(room: int, needed: int) -> int:
-    """Grow by an eighth at least: one at a time would copy everything each time."""
-    return room if needed <= room else max(needed, room + room // 8)
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -24,11 +24,13 @@ class Batch:
 
     def __init__(self, data: Any, schema: Schema) -> None:
         self._frame: nw.DataFrame[Any] | None = None
+        self.width = 0  # of a plain array
         reasons: Reasons = {}
         if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
             self.table, reasons = Table.from_rows(data, schema.declared, schema.sparse)
         elif isinstance(data, np.ndarray | list | tuple):
             self.table, reasons = _read_array(data, schema)
+            self.width = len(data[0]) if len(data) else 0
         else:
             self._frame = _as_frame(data)
             self.table, reasons = _read_frame(self._frame, schema)
@@ -44,7 +46,9 @@ class Batch:
             return values
         if frame.implementation.is_pandas_like():
             native = frame.to_native()
-            return nw.get_native_namespace(frame).Series(values, index=native.index, copy=False)
+            return nw.get_native_namespace(frame).Series(
+                values, native.index, values.dtype, copy=False
+            )
         if values.dtype == object:
             listed = values.tolist()
             kinds = {type(value) for value in listed if value is not None}

@@ -29,7 +29,7 @@ class Learnt:
         self._check_priors(names)
         self.engine.grow(self.schema.sizes_with(names), sparse=False)
         fill(self.engine.statistics())
-        self.engine.refresh(keep_fill=True)
+        self.engine.refresh(restored=True)
         self.schema.add(names)
         self._fix_priors()
         self.notes, self._reported = list(notes), len(notes)

@@ -86,15 +86,17 @@ def merge(ours: Learnt, theirs: Learnt, trim: bool) -> None:
                 for k, their_k in zip(*classes, strict=True) if len(member.own) else ():
                     member.own[k][cells] += factor * partner.own[their_k][their_cells]
                 join_owed(member, classes.ours, owed)
-    for name in ("samples", "loss", "loss_weight", "loss_count"):
+    for name in ("samples", "curvature", "pull", "judged_weight", "judged_count"):
         getattr(core, name)[...] += getattr(other, name)
+    core.latest[classes.ours] += other.latest[classes.theirs]
+    core.latest /= max(core.latest.sum(), 1)
     ours.engine.refresh()
     ours.derived.clear()
 
 
 def _what_fits(ours: Learnt, names: Names) -> Names:
     """Leave out the latest names, of whichever kind is most numerous, until the rest fit."""
-    new = Names(list(names.classes), list(names.numeric), list(names.values))
+    new = Names(list(names.classes), list(names.numeric), list(names.values), names.width)
     while True:
         try:
             ours.check(new)

@@ -19,8 +19,6 @@ from streamgda.models.schema import Names, Schema
 from streamgda.table import Table
 from streamgda.values import check_label, check_weight
 
-__all__ = ["REFUSED", "UNPACKABLE", "Features", "as_mapping", "as_table", "pack"]
-
 Features = Mapping[Any, Any] | Sequence[Any] | NDArray[Any]
 
 
@@ -53,18 +51,26 @@ def as_table(learnt: Learnt, x: Any) -> Table:
     return Table.from_rows([schema.checked(as_mapping(schema, x))], schema.declared)[0]
 
 
-def _ask(schema: Schema, x: Any, kernel: Callable[..., int], handle: Any, *rest: Any) -> int:
+def _read(schema: Schema, x: Any) -> tuple[list[Any], Names | None]:
+    if type(x) is dict:
+        return schema.read(x)
+    if type(x) is np.ndarray and x.shape == schema.plain_shape == (schema.names.width,):
+        return x.tolist(), None
+    return schema.read(as_mapping(schema, x))
+
+
+def _ask(schema: Schema, x: Any, kernel: Callable[..., int], handle: int, *rest: Any) -> int:
     """Call a predicting kernel, with as little reading of the sample as it will accept."""
-    x = as_mapping(schema, x)
     if not schema.class_slots:
-        schema.checked(x)
+        schema.checked(as_mapping(schema, x))
         return entry.NO_ANSWER
     try:
-        answer = kernel(handle, pack(schema.read(x)[0]), *rest)
-    except OverflowError:
+        answer = kernel(handle, pack(_read(schema, x)[0]), *rest)
+    except UNPACKABLE:
         answer = REFUSED
-    if answer == REFUSED:
-        answer = kernel(handle, pack(schema.read(schema.checked(x))[0]), *rest)
+    while answer == REFUSED:  # a second time only if another thread has just added a feature
+        row, _ = schema.read(schema.checked(as_mapping(schema, x)))
+        answer = kernel(handle, pack(row), *rest)
     return answer
 
 
@@ -74,23 +80,22 @@ def predict(learnt: Learnt, x: Any) -> Any:
 
 
 def forecast(learnt: Learnt, x: Any, parts: int) -> Floats:
-    """The probabilities, and with more `parts` each member's after them."""
+    """The probabilities, and with more `parts` each voter's votes after them."""
     schema, engine = learnt.schema, learnt.engine
     out = np.empty(parts * len(schema.class_slots))
     try:
         if type(x) is dict and len(x) == schema.plain_size:
-            if engine.forecast_row(engine.handle, pack(schema.take_plain(x)), out) != REFUSED:
+            if engine.report_row(engine.handle, pack(schema.take_plain(x)), out) != REFUSED:
                 return out
     except UNPACKABLE:
         pass
-    _ask(schema, x, engine.forecast_row, engine.handle, out)
+    _ask(schema, x, engine.report_row, engine.handle, out)
     return out
 
 
 def learn(learnt: Learnt, x: Any, y: Any, w: Any) -> None:
     schema, engine = learnt.schema, learnt.engine
-    x = as_mapping(schema, x)
-    row, unknown = schema.read(x)
+    row, unknown = _read(schema, x)
     try:
         label = schema.class_slots[y]
         if unknown is None and engine.learn_row(engine.handle, pack(row), label, w) != REFUSED:
@@ -113,11 +118,13 @@ def learn_checked(
     if unknown or y not in schema.class_slots:
         unknown = unknown or Names()
         unknown.classes.append(y)
+        unknown.width = 0 if hasattr(x, "items") else len(x)
         learnt.admit(unknown)
         row, _ = schema.read(checked)
     arguments = engine.handle, pack(row), schema.class_slots[y], weight
     if said is None:
         engine.learn_row(*arguments)
     else:
-        engine.learn_late_row(*arguments, align(schema, *said))
+        entry.judge_votes(engine.handle, align(schema, *said), *arguments[2:])
+        entry.learn_row(*arguments)
     learnt.report()

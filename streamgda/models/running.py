@@ -8,20 +8,25 @@ import numpy as np
 
 from streamgda.errors import BadValueError
 from streamgda.kernels import entry
+from streamgda.kernels.blocks import copy_transposed
+from streamgda.kernels.compile import read_only
 from streamgda.kernels.state import Floats, Integers, Member
 from streamgda.models.learnt import Learnt
 from streamgda.models.schema import Names, Schema
 from streamgda.steps import NO_LABEL, Forecasts, Outcome, Steps
-from streamgda.table import MISSING, Table, recode
+from streamgda.table import MISSING, Table, first_rows, recode
 from streamgda.values import LARGEST_WEIGHT, check_label, check_weight
 
 
-def first_seen(codes: Integers, size: int) -> list[int]:
-    """The distinct codes from 0 to size - 1, in the order in which they first occur."""
-    first = np.full(size + 1, len(codes))  # the last stands for -1
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    order: list[int] = np.argsort(first[:-1])[: (first[:-1] < len(codes)).sum()].tolist()
-    return order
+def by_row(numbers: Floats) -> Floats:
+    """The matrix laid out as the kernels read it. DataFrames keep theirs by column."""
+    if numbers.flags.f_contiguous and not numbers.flags.c_contiguous:
+        rows = np.empty(numbers.shape)
+        size = max(2**15 // numbers.shape[1], 64)
+        for start in range(0, len(rows), size):
+            copy_transposed(read_only(numbers.T), start, rows[start : start + size])
+        return rows
+    return np.ascontiguousarray(numbers, np.float64)
 
 
 def learning_labels(steps: Steps) -> Integers:
@@ -39,7 +44,7 @@ def names_learnt(schema: Schema, table: Table, steps: Steps) -> Names:
         raise BadValueError(f"a step names a row outside the table's {len(table)}")
     labels = learning_labels(steps)
     rows = steps.rows[labels != NO_LABEL]
-    used = [steps.classes[code] for code in first_seen(labels, len(steps.classes))]
+    used = [steps.classes[code] for code in first_rows(labels, len(steps.classes))[0]]
     names = Names(list(dict.fromkeys(used)))
     for label in names.classes:
         if label not in schema.class_slots:
@@ -50,7 +55,7 @@ def names_learnt(schema: Schema, table: Table, steps: Steps) -> Names:
             if (np.abs(numbers) > 0 if schema.sparse else numbers == numbers).any():
                 names.numeric.append(name)
     for column, (name, values) in enumerate(zip(table.textual, table.categories, strict=True)):
-        order = first_seen(table.codes[rows, column].astype(np.int64), len(values))
+        order, _ = first_rows(table.codes[rows, column], len(values))
         names.values += [(name, values[code]) for code in order]
     return names
 
@@ -62,7 +67,7 @@ def as_rows(schema: Schema, table: Table) -> entry.Rows:
             moved = [known.get(value, MISSING) for value in values]
             codes[:, schema.textual[name]] = recode(table.codes[:, column], moved)
     return entry.Rows(
-        np.require(table.numbers, np.float64, "CWA"),
+        read_only(by_row(table.numbers)),
         slots_of(schema.numeric, table.numeric),
         0.0 if schema.sparse else np.nan,
         codes,
@@ -78,23 +83,29 @@ def run(
     table: Table,
     steps: Steps,
     forecasts: Forecasts | None = None,
-    with_probabilities: bool = True,
+    *,
+    with_probabilities: bool = False,
+    width: int = 0,
+    alone: bool = False,
 ) -> Outcome:
+    """`width` is that of a plain array. `alone` says that no other thread uses the model."""
     schema, engine = learnt.schema, learnt.engine
     labels = learning_labels(steps)
-    learnt.admit(names_learnt(schema, table, steps))
+    names = names_learnt(schema, table, steps)
+    names.width = width if names.classes else 0
+    learnt.admit(names)
     size, classes, members = len(table), len(schema.class_slots), len(engine.core.members)
     best, known = np.full(size, NO_LABEL), np.zeros(size, np.int64)
     answering = with_probabilities and steps.predict.any()
     probabilities = np.zeros((size if answering else 0, classes))
     recalling = members > 1 and (answering or forecasts is not None)
-    said = np.zeros((size if recalling else 0, members, classes + 1))
+    said = np.zeros((size if recalling else 0, members + 1, classes))
     has_said = np.zeros(len(said), np.bool_)
     if recalling and forecasts is not None:
         said[forecasts.rows] = align(schema, forecasts.members, forecasts.classes)
         has_said[forecasts.rows] = True
-    if classes:
-        entry.run_steps(
+    if classes and len(steps.rows):
+        (entry.run_steps_without_gil if alone else entry.run_steps)(
             engine.handle,
             as_rows(schema, table),
             (
@@ -113,19 +124,15 @@ def run(
         probabilities if answering else np.zeros((size, classes)),
         best,
         known,
-        (said if recalling else np.zeros((size, members, 1)))[:, :, :-1] if members > 1 else None,
+        (said if recalling else np.zeros((size, members + 1, classes))) if members > 1 else None,
     )
 
 
 def align(schema: Schema, members: Floats, classes: Sequence[Hashable]) -> Floats:
-    """Forecasts by this model's classes, and a last column for the classes that it lacks.
-
-    That column is the length of what they were given, which is all that a Brier loss needs.
-    """
+    """Votes by this model's classes. Those for classes that it lacks are left out."""
     slots = slots_of(schema.class_slots, classes)
-    aligned = np.zeros((*members.shape[:-1], len(schema.class_slots) + 1))
+    aligned = np.zeros((*members.shape[:-1], len(schema.class_slots)))
     aligned[..., slots[slots != MISSING]] = members[..., slots != MISSING]
-    aligned[..., -1] = np.linalg.norm(members[..., slots == MISSING], axis=-1)
     return aligned
 
 
@@ -139,11 +146,13 @@ def examine(learnt: Learnt, table: Table) -> tuple[Floats, Floats]:
     novelty = np.zeros(len(table))
     if logs.size:
         entry.examine_rows(learnt.engine.handle, as_rows(learnt.schema, table), logs, novelty)
+        logs -= logs.max(axis=1, keepdims=True)
+        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
     return logs, novelty
 
 
 def fresh_member(learnt: Learnt) -> Member:
     """The first member, with its inverses and priors up to date."""
     if learnt.schema.class_slots:
-        run(learnt, Table.from_numbers([], np.empty((1, 0))), only_predict(1), None, False)
+        run(learnt, Table.from_numbers([], np.empty((1, 0))), only_predict(1))
     return learnt.engine.core.members[0]

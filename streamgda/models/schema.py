@@ -22,6 +22,7 @@ class Names:
     classes: list[Any] = field(default_factory=list)
     numeric: list[Hashable] = field(default_factory=list)
     values: list[tuple[Hashable, Category]] = field(default_factory=list)
+    width: int = 0  # of the plain vectors learnt; a position that was always missing has no slot
 
 
 class Schema:
@@ -36,6 +37,7 @@ class Schema:
         # A dict with exactly the numeric features is read in one call.
         self.plain_size = -1
         self.take_plain: Callable[[Any], Any] = tuple
+        self.plain_shape: tuple[int] | None = None  # and so is a vector of this shape
         self._named: Hashable | None = None  # a feature that is not a position in a vector
         self._positions = 0
         self._blank: list[Any] = []
@@ -87,9 +89,10 @@ class Schema:
                 f"the model has named features, such as {self._named!r}, and a plain array has "
                 "no names; give a dict or a DataFrame"
             )
-        if width < self._positions:
+        if width != (self.names.width or max(width, self._positions)):
             raise BadValueError(
-                f"the input has {width} features, but the model has learnt {self._positions}"
+                f"the input has {width} features, but the model has learnt "
+                f"{self.names.width or self._positions}"
             )
         return range(width)
 
@@ -105,6 +108,7 @@ class Schema:
         new = Names(
             [label for label in names.classes if label not in self.class_slots],
             sorted((name for name in names.numeric if name not in self.numeric), key=_order),
+            width=names.width,
         )
         room: dict[Hashable, int] = {}
         for name, value in names.values:
@@ -145,6 +149,7 @@ class Schema:
         for code, (name, value) in enumerate(new.values, len(self.names.values)):
             self.textual.setdefault(name, len(self.textual))
             self.categories.setdefault(name, {})[value] = code
+        self.names.width = max(self.names.width, new.width)
         self.names.classes += new.classes
         self.names.numeric += new.numeric
         self.names.values += new.values
@@ -160,6 +165,7 @@ class Schema:
         names: list[Any] = [*self.numeric, *self.textual]
         self._named = next((name for name in names if not isinstance(name, Integral)), None)
         self._positions = max(names) + 1 if self._named is None else 0
+        self.plain_shape = (features,) if names == list(range(features)) else None
         self.plain_size = features if features > 1 and not self.textual else -1
         if self.plain_size > 0:
             self.take_plain = operator.itemgetter(*self.numeric)

@@ -40,6 +40,7 @@ class Document(msgspec.Struct):
     numeric: list[Any]
     textual: list[Any]
     values: list[tuple[int, str | bool]]  # an index into `textual`, and the category
+    width: int
     notes: list[str]
     metadata: dict[str, Any]
     arrays: dict[str, memoryview]  # little-endian; a stack of matrices as its lower triangles
@@ -61,6 +62,7 @@ def encode(
         [*map(_tag, names.numeric)],
         [*map(_tag, textual)],
         [(slots[name], value) for name, value in names.values],
+        names.width,
         notes,
         metadata,
         {name: _cells(array) for name, array in statistics.items() if array.size},
@@ -99,8 +101,9 @@ def read_names(document: Document) -> Names:
         [*map(_untag, document.classes)],
         [*map(_untag, document.numeric)],
         [(textual[slot], value) for slot, value in document.values],
+        document.width,
     )
-    if any(len(set(group)) < len(group) for group in vars(names).values()):
+    if any(len(set(group)) < len(group) for group in (names.classes, names.numeric, names.values)):
         raise ValueError("a name is there twice")
     return names
 
@@ -111,7 +114,7 @@ def read_arrays(document: Document, views: Arrays) -> None:
         if not view.size:
             continue
         cells = np.frombuffer(document.arrays[name], view.dtype.newbyteorder("<"))
-        signed = view.ndim == 3 or name.endswith(("mean", "loss"))
+        signed = view.ndim == 3 or name.endswith(("mean", "curvature", "pull"))
         if not np.isfinite(cells).all() or not (signed or (cells >= 0).all()):
             raise ValueError(f"{name} holds an impossible number")
         if view.ndim == 3:

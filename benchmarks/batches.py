@@ -1,0 +1,96 @@
+"""`learn_many` and `predict_proba_many` beside scikit-learn's fastest solver, on equal threads."""
+
+import warnings
+from functools import partial
+
+import pandas as pd
+import polars as pl
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB
+
+from benchmarks.timing import mean_row, race, show
+from streamgda import LDA, QDA, NaiveBayes
+from tests.datasets import clouds
+
+# rows, features, classes
+SHAPES = [
+    (2_000, 16, 3),
+    (200_000, 4, 2),
+    (100_000, 32, 10),
+    (50_000, 128, 100),
+    (20_000, 512, 10),
+    (10_000, 2_048, 1_000),
+]
+PEERS = {
+    LDA: [LinearDiscriminantAnalysis(solver=solver) for solver in ("svd", "lsqr", "eigen")],
+    QDA: [QuadraticDiscriminantAnalysis(solver=solver) for solver in ("svd", "eigen")],
+    NaiveBayes: [GaussianNB()],
+}
+
+
+def fit(model, features, labels, first_row):
+    """Learn, and predict one row: inverting is put off until then, and the peer's fit includes it."""
+    model.learn_many(features, labels)
+    model.predict_many(first_row)
+    return model
+
+
+def compare(kind, size, features, classes):
+    matrix, labels = clouds(size, features, classes, separation=2 / features**0.5)
+    names = [f"x{column:04}" for column in range(features)]
+    inputs = {
+        "array": matrix,
+        "pandas": pd.DataFrame(matrix, columns=names),
+        "polars": pl.DataFrame(matrix, schema=names, orient="row"),
+    }
+    # These two solvers make a d x d matrix for each class, which is hopeless at the largest shape.
+    peers = PEERS[kind] if classes * features**2 < 2**30 else PEERS[kind][:1]
+    peers = [clone(peer) for peer in peers]
+    models = {name: fit(kind(), data, labels, data[:1]) for name, data in inputs.items()}
+    learning = race(
+        {
+            index: lambda peer=peer: partial(peer.fit, matrix, labels)
+            for index, peer in enumerate(peers)
+        }
+        | {
+            name: lambda data=data: partial(fit, kind(), data, labels, data[:1])
+            for name, data in inputs.items()
+        },
+        rounds=7,
+        patience=1.5,
+    )
+    asked = slice(size if kind is not NaiveBayes or features * classes < 10**5 else 500)
+    predicting = race(
+        {
+            index: lambda peer=peer: partial(peer.predict_proba, matrix[asked])
+            for index, peer in enumerate(peers)
+        }
+        | {
+            name: lambda name=name: partial(models[name].predict_proba_many, inputs[name][asked])
+            for name in inputs
+        },
+        rounds=7,
+        patience=1.5,
+    )
+    row = [f"{size:,} × {features:,}, {classes:,}"]
+    for times in (learning, predicting):
+        fastest = min(times[index] for index in range(len(peers)))
+        row += [times["array"] * 1e3, fastest / times["array"]]
+        row += [times[name] / times["array"] for name in ("pandas", "polars")]
+    return row
+
+
+def main():
+    warnings.simplefilter("ignore")
+    columns = ["× peer", "pandas ÷ array", "Polars ÷ array"]
+    for kind in PEERS:
+        # scikit-learn's QDA needs more samples than features in each class.
+        shapes = [shape for shape in SHAPES if kind is not QDA or shape[0] > shape[1] * shape[2]]
+        rows = [compare(kind, *shape) for shape in shapes]
+        header = ["rows × features, classes", "learn, ms", *columns, "predict, ms", *columns]
+        show(f"Batches: {kind.__name__}", header, [*rows, mean_row(rows)])
+
+
+if __name__ == "__main__":
+    main()

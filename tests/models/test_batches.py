@@ -1,0 +1,156 @@
+"""Batches in the caller's types, and streams of steps."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from streamgda import LDA, QDA, NaiveBayes
+from streamgda.errors import BadValueError
+from tests.datasets import as_dicts, clouds
+from tests.models.support import all_models, assert_same_answers, single_models, taught, with_gaps
+
+BACKENDS = {
+    "pandas": (pd.DataFrame, pd.Series, list, lambda frame: frame.to_dict("records")),
+    "nullable": (
+        lambda rows: pd.DataFrame(rows).convert_dtypes(),
+        pd.Series,
+        list,
+        lambda frame: frame.to_dict("records"),
+    ),
+    "polars": (pl.DataFrame, pl.Series, list, pl.DataFrame.to_dicts),
+    "arrow": (
+        pa.Table.from_pylist,
+        lambda labels: pa.chunked_array([labels]),
+        pa.ChunkedArray.to_pylist,
+        pa.Table.to_pylist,
+    ),
+}
+
+
+def records(mixed):
+    matrix, labels = clouds(200, 3, 3)
+    rows = as_dicts(matrix)
+    for step, x in enumerate(rows):
+        x["count"] = None if step % 7 == 3 else step % 5
+        if mixed:
+            x["plan"] = [None, "free", "paid", "gold"][(step + labels[step]) % 4]
+            x["flag"] = None if step % 11 == 5 else bool(labels[step] == step % 2)
+    return rows, [f"c{label}" for label in labels]
+
+
+@all_models
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("mixed", [True, False])
+def test_frames_give_the_rows_answers_in_their_own_type(kind, backend, mixed):
+    to_frame, to_series, from_series, from_frame = BACKENDS[backend]
+    rows, labels = records(mixed)
+    frame, series = to_frame(rows), to_series(labels)
+    reference, expected = kind(), []
+    for x, y in zip(rows, labels, strict=True):
+        expected.append(reference.predict_one(x))
+        reference.learn_one(x, y)
+    model, learner = kind(), kind()
+    predicted = model.progressive_many(frame, series)
+    assert type(predicted) is type(series)
+    assert from_series(predicted) == expected
+    learner.learn_many(frame, series)
+    assert_same_answers(learner, reference, rows)
+    probabilities = model.predict_proba_many(frame)
+    assert type(probabilities) is type(frame)
+    assert from_frame(probabilities) == [
+        pytest.approx(reference.predict_proba_one(x)) for x in rows
+    ]
+    assert from_series(model.predict_many(frame)) == [*map(reference.predict_one, rows)]
+
+
+def test_a_pandas_index_is_kept():
+    frame = pd.DataFrame({"p": [0.0, 1, 8, 9], 7: [1, 0, 1, 2]}, index=list("wxyz"))
+    model = LDA()
+    answers = [model.progressive_many(frame, [0, 0, 1, 1])]
+    for ask in ("predict", "predict_proba", "predict_log_proba", "novelty", "transform"):
+        answers.append(getattr(model, f"{ask}_many")(frame))
+    assert all(answer.index.equals(frame.index) for answer in answers)
+    assert model.predict_proba_many(frame).columns.tolist() == [0, 1]
+
+
+@single_models
+@pytest.mark.parametrize("features", [3, 21, 150])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_large_batches_agree_with_rows(kind, features, layout):
+    matrix, labels = clouds(2500, features, 4, separation=features**-0.5)
+    matrix[0] += 1e4  # a poor origin for the first class
+    matrix[:, 1] += 1e5
+    matrix[:, 2] = 0.1
+    weights = np.random.default_rng(0).uniform(0.1, 3, 2500)
+    weights[0] = 1e-7
+    model = kind()
+    for part in (slice(1000), slice(1000, None)):
+        model.learn_many(np.asarray(matrix[part], order=layout), labels[part], weights[part])
+    reference = taught(kind(), matrix, labels.tolist(), weights)
+    queries = np.asarray(with_gaps(matrix[1:700], 0.1 / features), order=layout)
+    expected = np.array([list(reference.predict_proba_one(x).values()) for x in queries])
+    np.testing.assert_allclose(model.predict_proba_many(queries), expected, rtol=0, atol=1e-8)
+    assert model.predict_many(queries).tolist() == [*map(reference.predict_one, queries)]
+    assert model.counts == pytest.approx(reference.counts)
+
+
+@single_models
+def test_columns_are_matched_by_name(kind):
+    matrix, labels = clouds(300, 4, 3)
+    frame = pd.DataFrame(matrix, columns=list("dbca"))
+    model = kind()
+    model.learn_many(frame[:150], labels[:150])
+    model.learn_many(frame[150:][list("acdb")], labels[150:])
+    reference = taught(kind(), frame.to_dict("records"), labels.tolist())
+    expected = pd.DataFrame(map(reference.predict_proba_one, frame.to_dict("records")))
+    np.testing.assert_allclose(model.predict_proba_many(frame[list("cadb")]), expected, atol=1e-9)
+
+
+@all_models
+def test_an_empty_batch_and_an_empty_model(kind):
+    model = kind()
+    model.learn_many(np.empty((0, 2)), [])
+    assert model.predict_many(np.ones((2, 2))).tolist() == [None, None]
+    assert model.predict_proba_many(pd.DataFrame({"x": [1.0] * 99})).shape == (99, 0)
+    model.learn_one([1.0, 2.0], "a")
+    assert model.predict_proba_many(np.empty((0, 2))).shape == (0, 1)
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA, NaiveBayes])
+@pytest.mark.parametrize("bad", [np.inf, -1e200])
+def test_a_bad_cell_in_a_large_array_is_found(kind, bad):
+    matrix, labels = clouds(500, 3, 2)
+    model = kind()
+    model.learn_many(matrix, labels)
+    before = model.to_bytes()
+    matrix[321, 2] = bad
+    for call in (
+        lambda: model.learn_many(matrix, labels),
+        lambda: model.predict_proba_many(matrix),
+    ):
+        with pytest.raises(BadValueError, match="row 321: feature 2"):
+            call()
+    assert model.to_bytes() == before
+
+
+def test_shapes_that_cannot_be_meant_are_refused():
+    positional, named = LDA(), LDA()
+    positional.learn_one(np.array([1, 2, 3], np.float32), "a")
+    named.learn_one({"p": 1, "q": 2}, "a")
+    refusals = {
+        "has 2 features, but the model has learnt 3": lambda: positional.predict_one([1, 2]),
+        "has 4 features, but the model has learnt 3": lambda: positional.learn_one(
+            [1, 2, 3, 4], "a"
+        ),
+        "learnt from plain arrays": lambda: positional.predict_many(pd.DataFrame({"p": [1]})),
+        "has named features": lambda: named.predict_many(np.ones((1, 2))),
+        "3 rows, but 2 labels": lambda: positional.learn_many(np.ones((3, 3)), ["a", "b"]),
+        "rows of equal length": lambda: positional.predict_many(np.ones(3)),
+        "flat vector": lambda: positional.predict_one(np.ones((1, 3))),
+        "two columns": lambda: named.predict_many(pd.DataFrame([[1, 2]], columns=["p", "p"])),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(BadValueError, match=message):
+            call()

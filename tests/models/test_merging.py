@@ -1,0 +1,58 @@
+"""Joining models that were trained apart."""
+
+import numpy as np
+import pytest
+
+from streamgda import LDA, QDA, NaiveBayes
+from streamgda.errors import DataWarning, LimitError, SettingsError
+from streamgda.limits import MAX_CLASSES
+from tests.datasets import as_dicts, clouds
+from tests.models.support import assert_same_answers, one_feature, single_models, taught
+
+
+@single_models
+def test_models_with_different_features_merge(kind):
+    matrix, labels = clouds(4000, 3, 2, separation=2)
+    rows, labels = as_dicts(matrix), labels.tolist()
+    first = [{"x0000": x["x0000"], "x0001": x["x0001"]} for x in rows[:2000]]
+    second = [{"x0002": x["x0002"], "x0001": x["x0001"], "tag": "t"} for x in rows[2000:]]
+    other = taught(kind(), second, labels[2000:])
+    before = other.to_bytes()
+    merged = taught(kind(), first, labels[:2000]).merge(other)
+    reference = taught(kind(), first + second, labels)
+    assert other.to_bytes() == before
+    assert (merged.features, merged.categories) == (reference.features, {"tag": ["t"]})
+    for label in range(2):
+        np.testing.assert_allclose(merged.means[label], reference.means[label])
+        np.testing.assert_allclose(*(np.diag(m.covariances[label]) for m in (merged, reference)))
+    assert np.mean(merged.predict_many(rows) == reference.predict_many(rows)) > 0.97
+
+
+@single_models
+def test_merging_a_model_into_itself_doubles_it(kind):
+    model = one_feature(kind(), a=[0, 1], b=[3, 5])
+    assert_same_answers(
+        model.merge(model), one_feature(kind(), a=[0, 1] * 2, b=[3, 5] * 2), [{"x": 2}]
+    )
+
+
+def test_settings_must_match():
+    with pytest.raises(SettingsError, match="cannot merge QDA into LDA"):
+        LDA().merge(QDA())
+    with pytest.raises(SettingsError, match="half_life is None in one and 9 in the other"):
+        LDA().merge(LDA(half_life=9))
+    assert LDA(categorical=["p", "q"]).merge(LDA(categorical=("q", "p"))).classes == []
+
+
+def test_past_a_limit_a_merge_is_refused_whole_or_trimmed_on_request():
+    ours, theirs = NaiveBayes(), NaiveBayes()
+    ours.learn_many(np.ones((3000, 1)), np.arange(3000))
+    theirs.learn_many(np.ones((3000, 1)), np.r_[2000:4999, 0])
+    before = ours.to_bytes()
+    with pytest.raises(LimitError, match="classes"):
+        ours.merge(theirs)
+    assert ours.to_bytes() == before
+    with pytest.warns(DataWarning, match="left out"):
+        ours.merge(theirs, trim=True)
+    assert 3000 < len(ours.classes) <= MAX_CLASSES
+    assert ours.counts[0] == ours.counts[2500] == 2

@@ -1,0 +1,106 @@
+"""The documented formulas, and their precision over long streams."""
+
+import numpy as np
+import pytest
+
+from streamgda import LDA, QDA, NaiveBayes
+from tests.datasets import arrays, as_dicts, clouds
+from tests.models.support import (
+    assert_same_answers,
+    chances,
+    oracle,
+    single_models,
+    taught,
+    with_gaps,
+)
+
+VARIANTS = [
+    (LDA, {}),
+    (QDA, {}),
+    (NaiveBayes, {}),
+    (LDA, {"regularization": 7, "alpha": 0.5}),
+    (QDA, {"shrinkage": 0.3}),
+    (QDA, {"shrinkage": 1}),
+    (QDA, {"tails": 5, "regularization": 0.1}),
+]
+
+
+@pytest.mark.parametrize(("kind", "settings"), VARIANTS)
+@pytest.mark.parametrize("missing", [0, 0.2, 0.8])
+@pytest.mark.parametrize("features", [1, 7, 160])
+def test_probabilities_follow_the_formulas(kind, settings, missing, features):
+    matrix, labels = clouds(150, features, 3, separation=features**-0.5)
+    queries = with_gaps(clouds(6, features, 3, seed=1, separation=0)[0] / 2, missing)
+    model = taught(kind(**settings), as_dicts(matrix), labels.tolist(), predicting=True)
+    expected = oracle(kind, matrix, labels, queries, **settings)
+    np.testing.assert_allclose(chances(model, as_dicts(queries)), expected, rtol=1e-7, atol=1e-12)
+
+
+@single_models
+def test_a_million_updates_with_a_large_offset_lose_no_precision(kind):
+    matrix, labels = clouds(1_000_000, 4, 3)
+    matrix[:, 0] += 1e9
+    model = kind()
+    for row, label in zip(as_dicts(matrix), labels.tolist(), strict=True):
+        model.predict_one(row)
+        model.learn_one(row, label)
+    shifted = matrix - [1e9, 0, 0, 0]
+    groups = [shifted[labels == label] for label in range(3)]
+    own = [np.cov(group.T) for group in groups]
+    pooled = sum(c * (len(g) - 1) for c, g in zip(own, groups, strict=True)) / (len(matrix) - 3)
+    for label, group in enumerate(groups):
+        expected = {LDA: pooled, QDA: own[label], NaiveBayes: np.diag(own[label].diagonal())}[kind]
+        np.testing.assert_allclose(model.covariances[label], expected, rtol=1e-6, atol=1e-7)
+        np.testing.assert_allclose(model.means[label], group.mean(0) + [1e9, 0, 0, 0], rtol=1e-12)
+    assert_same_answers(model, model.copy(), as_dicts(matrix[:200]), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"), [*VARIANTS, (QDA, {"half_life": 30}), (LDA, {"half_life": 5})]
+)
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_updated_inverses_predict_as_fresh_ones_at_every_stage(kind, settings, missing):
+    matrix, labels = clouds(400, 10, 4, separation=0.3)
+    matrix[:150, 3] = 2.0  # begins to vary late
+    matrix[:, 4] = np.arange(400) % 37 == 0  # rare
+    matrix[200:, 5] *= 30  # changes its scale
+    if missing:
+        matrix = with_gaps(matrix, missing)
+        matrix[:90, 6] = matrix[labels == 2, 7] = np.nan  # comes late; one class lacks it
+    model, rows = kind(**settings), as_dicts(matrix)
+    for step, (x, y) in enumerate(zip(rows, labels.tolist(), strict=True)):
+        model.predict_one(x)
+        model.learn_one(x, y)
+        if step % 3 == 0:
+            assert_same_answers(model, model.copy(), [rows[step - 1], rows[-1]])
+
+
+@single_models
+@pytest.mark.parametrize("name", ["letter", "satimage"])
+def test_the_units_of_a_feature_barely_move_accuracy(kind, name):
+    matrix, labels = arrays(name)
+    rng, width = np.random.default_rng(0), matrix.shape[1]
+
+    def accuracy(values):
+        return np.mean(kind().progressive_many(values, labels) == labels)
+
+    plain = accuracy(matrix)
+    for _ in range(3):
+        moved = matrix * 10 ** rng.uniform(-6, 6, width)
+        assert abs(accuracy(moved + moved.std(0) * rng.normal(size=width) * 1e4) - plain) < 0.002
+
+
+@single_models
+@pytest.mark.parametrize("regularization", [0, 1])
+def test_extreme_values_give_finite_probabilities(kind, regularization):
+    rng = np.random.default_rng(0)
+    pool = [0, 1, -1, 1e-300, 1e-150, 1e-20, 1e20, 1e140, -1e140, 0.1 + 0.2, 0.3, None]
+    for half_life in (None, 3):
+        for _ in range(40):
+            model = kind(regularization=regularization, half_life=half_life)
+            some = [pool[index] for index in rng.integers(len(pool), size=4)]
+            for _ in range(25):
+                x = {name: some[rng.integers(4)] for name in "abc"}
+                model.learn_one(x, int(rng.integers(3)), float(rng.choice([1e-9, 1, 1, 1, 1e12])))
+                query = {name: pool[rng.integers(len(pool))] for name in "abc"}
+                assert sum(model.predict_proba_one(query).values()) == pytest.approx(1)
