@@ -21,7 +21,7 @@ class Baselines:
     last: int = NO_LABEL
 
     def run(self, labels: NDArray[np.int64], seen: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Learn `labels`. Answer (predictions, 2), each made after `seen` of them."""
+        """Learn `labels`. Answer (2, predictions), each made after `seen` of them."""
         added = np.bincount(labels, minlength=len(self.counts))
         before = np.zeros_like(added)
         before[: len(self.counts)] = self.counts
@@ -35,4 +35,4 @@ class Baselines:
         last = np.concatenate([[self.last], labels])
         self.counts = (before + added).tolist()
         self.majority, self.last = int(majority[-1]), int(last[-1])
-        return np.column_stack([majority[seen], last[seen]])
+        return np.array([majority[seen], last[seen]])

@@ -80,7 +80,7 @@ class Decoder:
         features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
         others = {k: v for k, v in columns.items() if k not in features}
         table, reasons = Table.from_columns(features, len(block.lines), self.categorical)
-        bare = presence(table, sparse=False).sum(axis=1) == 0
+        bare = np.asarray(~presence(table, sparse=False).any(axis=1))
         events = self._assemble(table, reasons, bare, others, {}, None)
         events = replace(events, names=list(columns), lines=block.lines)
         return _with_broken_lines(events, block.broken) if block.broken else events

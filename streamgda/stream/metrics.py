@@ -58,14 +58,16 @@ class Score:
     ) -> None:
         """Count predictions. `chances` is the probability that each gave to the true label."""
         answered = best != NO_LABEL
-        labels, best = labels[answered], best[answered]
-        cells, counts = np.unique(labels * len(classes) + best, return_counts=True)
-        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
-            pair = classes[cell // len(classes)], classes[cell % len(classes)]
+        if not answered.all():
+            labels, best = labels[answered], best[answered]
+            chances = None if chances is None else chances[answered]
+        cells, counts = _tally(labels * len(classes) + best, len(classes) ** 2)
+        true, said = (map(classes.__getitem__, n.tolist()) for n in divmod(cells, len(classes)))
+        for pair, count in zip(zip(true, said, strict=True), counts.tolist(), strict=True):
             self.confusion[pair] = self.confusion.get(pair, 0) + count
-        self.recent_hits += (labels == best)[-RECENT:].tolist()
+        self.recent_hits += (labels[-RECENT:] == best[-RECENT:]).tolist()
         if chances is not None:
-            losses = -np.log(np.maximum(chances[answered], LEAST_PROBABILITY))
+            losses = -np.log(np.maximum(chances, LEAST_PROBABILITY))
             self.loss += float(losses.sum())
             self.recent_losses += losses[-RECENT:].tolist()
         del self.recent_hits[:-RECENT], self.recent_losses[:-RECENT]
@@ -127,6 +129,14 @@ def sorted_labels(labels: Iterable[Hashable]) -> list[Hashable]:
     return sorted(
         labels, key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x))
     )
+
+
+def _tally(codes: NDArray[np.int64], size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct codes below `size`, and how often each occurs."""
+    if size > len(codes):
+        return np.unique(codes, return_counts=True)
+    counts = np.bincount(codes)
+    return np.flatnonzero(counts), counts[counts > 0]
 
 
 def _ratio(total: float, count: int) -> float:

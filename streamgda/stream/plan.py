@@ -37,7 +37,7 @@ class Said:
 
     def pack(self) -> list[bytes]:
         """Each row as bytes."""
-        flat = np.hstack([self.best, self.chances.reshape(len(self), -1)]).astype("<f8")
+        flat = np.hstack([self.best, self.chances.reshape(len(self), -1)]).astype("<f8", order="C")
         packed: list[bytes] = flat.view(f"V{8 * flat.shape[1]}").ravel().tolist()
         return packed
 

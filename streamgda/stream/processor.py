@@ -24,6 +24,7 @@ from streamgda.stream.plan import Plan, Said
 from streamgda.stream.results import Answers, Graded, Reject, Result
 from streamgda.stream.rules import Rules
 from streamgda.stream.usable import Findings
+from streamgda.table import first_rows
 
 _MAX_CHANCES = 2**21  # probabilities held for one batch
 
@@ -128,7 +129,7 @@ class Processor:
         refused = gate.admit(events, max_new, self._decoder.sparse, target, declared)
         kinds, codes = events.kinds.copy(), events.labels.copy()
         kinds[list(refused)], codes[list(refused)] = REJECTED, NO_LABEL
-        admitted = [code for code, label in enumerate(events.classes) if label in gate.classes]
+        admitted, _ = first_rows(codes, len(events.classes))
         numbers = np.full(len(events.classes) + 1, NO_LABEL)
         numbers[admitted] = partition.classes.number(events.classes[code] for code in admitted)
         problems = sorted((events.problems | refused).items())
@@ -149,7 +150,7 @@ class Processor:
         self, plan: Plan, partition: Partition, guesses: NDArray[np.int64]
     ) -> tuple[dict[str, Answers], Said]:
         """Take the steps with every model. The `Said` covers every row of the plan's table."""
-        new, classes = len(guesses), partition.classes
+        new, classes = guesses.shape[1], partition.classes
         labels = plan.labels if self.learn else np.full_like(plan.labels, NO_LABEL)
         steps = Steps(plan.rows, plan.predict, labels, plan.weights, list(classes.labels))
         learned = int((labels != NO_LABEL).sum())
@@ -211,23 +212,25 @@ class Processor:
     def _gather(
         self, outcomes: dict[str, Outcome], guesses: NDArray[np.int64], partition: Partition
     ) -> Said:
-        new = len(guesses)
+        new = guesses.shape[1]
         numbers = {name: partition.classes.number(o.classes) for name, o in outcomes.items()}
-        chances = np.zeros((new, len(partition.classes.labels), self._slot_count))
-        best = []
+        size = len(partition.classes.labels)
+        best = [np.append(numbers[k], NO_LABEL)[o.best[:new]] for k, o in outcomes.items()]
+        chances = np.zeros((new, size, self._slot_count))
         for name, outcome in outcomes.items():
-            slots = self._slots[name]
-            best.append(np.append(numbers[name], NO_LABEL)[outcome.best[:new]])
-            chances[:, numbers[name], slots.start] = outcome.probabilities[:new]
+            slots, found = self._slots[name], numbers[name]
+            in_order = (found == np.arange(len(found))).all()  # as a rule, and far quicker
+            columns = slice(len(found)) if in_order else found
+            chances[:, columns, slots.start] = outcome.probabilities[:new]
             if outcome.members is not None and new:
                 members = outcome.members[:new].transpose(0, 2, 1)
-                chances[:, numbers[name], slots.start + 1 : slots.stop] = members
-        return Said(np.column_stack([*best, guesses]), chances)
+                chances[:, columns, slots.start + 1 : slots.stop] = members
+        return Said(np.array([*best, *guesses]).T, chances)
 
     def _grade(self, plan: Plan, said: Said, partition: Partition) -> Graded:
         learns = plan.labels != NO_LABEL
         rows, labels, classes = plan.rows[learns], plan.labels[learns], partition.classes.labels
-        best = dict(zip([*self.models, *BASELINES], said.best[rows].T, strict=True))
+        best = dict(zip([*self.models, *BASELINES], said.best.T.take(rows, axis=1), strict=True))
         chances = {name: said.chances[:, :, slots.start] for name, slots in self._slots.items()}
         if len(rows):
             for name, score in partition.scores.items():
