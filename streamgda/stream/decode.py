@@ -28,6 +28,7 @@ from streamgda.stream.events import (
 )
 from streamgda.stream.fields import Fields
 from streamgda.stream.inputs import Block, Columns, Documents, Record
+from streamgda.stream.uniform import read_uniform
 from streamgda.table import Coded, Table
 from streamgda.values import LARGEST_WEIGHT, check_weight
 
@@ -51,19 +52,25 @@ class Decoder:
     def decode(self, block: Block) -> Iterator[Events]:
         """The block's events in order: one batch, or several if they are very wide."""
         if isinstance(block, Columns):
-            yield self._from_columns(block)
+            events = replace(
+                self._from_columns(self._below_root(block), len(block.lines)), lines=block.lines
+            )
+            yield _with_broken_lines(events, block.broken) if block.broken else events
             return
         values = block.values if isinstance(block, Documents) else [r.value for r in block]
-        label_rows = set() if isinstance(block, Documents) else set(self._label_rows(block))
+        records = None if isinstance(block, Documents) else block
+        label_rows = set(self._label_rows(records or ()))
+        may_be_uniform = not label_rows and not self.fields.root
+        if may_be_uniform and (columns := read_uniform(values, self._is_measured)):
+            yield _placed(self._from_columns(columns, len(values), records), block, slice(None))
+            return
         rows, unusable = read_documents(values, self.fields, label_rows)
         for start, stop, names in _narrow_runs(rows, 0, len(rows)):
-            origin: dict[str, Any] = (
-                {"lines": block.lines[start:stop]}
-                if isinstance(block, Documents)
-                else {"records": block[start:stop]}
-            )
+            run = slice(start, stop)
             mine = {row - start: why for row, why in unusable.items() if start <= row < stop}
-            yield self._from_rows(rows[start:stop], names, mine, **origin)
+            yield _placed(
+                self._from_rows(rows[run], names, mine, records and records[run]), block, run
+            )
 
     def table(self, rows: Sequence[Row]) -> tuple[Table, dict[int, str]]:
         return Table.from_rows(rows, self.categorical, self.sparse)
@@ -73,25 +80,30 @@ class Decoder:
             return []
         return [row for row, record in enumerate(records) if record.topic == self.labels_topic]
 
-    def _from_columns(self, block: Columns) -> Events:
+    def _is_measured(self, name: str) -> bool:
+        return self._role(name) == "feature" and name not in self.categorical
+
+    def _below_root(self, block: Columns) -> Mapping[str, Any]:
+        """A table need not have the root: one that lacks it is taken to be flat already."""
         prefix = f"{self.fields.root}."
         below = {k[len(prefix) :]: v for k, v in block.columns.items() if k.startswith(prefix)}
-        columns = below if self.fields.root and below else block.columns
+        return below if self.fields.root and below else block.columns
+
+    def _from_columns(
+        self, columns: Mapping[str, Any], size: int, records: Sequence[Record] | None = None
+    ) -> Events:
         features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
         others = {k: v for k, v in columns.items() if k not in features}
-        table, reasons = Table.from_columns(features, len(block.lines), self.categorical)
+        table, reasons = Table.from_columns(features, size, self.categorical)
         bare = np.asarray(~presence(table, sparse=False).any(axis=1))
-        events = self._assemble(table, reasons, bare, others, {}, None)
-        events = replace(events, names=list(columns), lines=block.lines)
-        return _with_broken_lines(events, block.broken) if block.broken else events
+        return replace(self._assemble(table, reasons, bare, others, {}, records), names=[*columns])
 
     def _from_rows(
         self,
         rows: list[Row],
         names: list[Any],
         unusable: Unusable,
-        lines: NDArray[np.int64] | None = None,
-        records: Sequence[Record] | None = None,
+        records: Sequence[Record] | None,
     ) -> Events:
         others = {
             name: list(map(dict.pop, rows, repeat(name), repeat(None)))
@@ -118,8 +130,7 @@ class Decoder:
                 ):
                     bare[row] = True
         events = self._assemble(table, reasons, bare, others, unusable, records)
-        times = None if records is None else np.array([r.timestamp for r in records], np.int64)
-        return replace(events, names=[*map(str, names)], lines=lines, records=records, times=times)
+        return replace(events, names=[*map(str, names)])
 
     def _assemble(
         self,
@@ -152,6 +163,16 @@ class Decoder:
         labels[list(found)] = NO_LABEL
         problems = {row: why for row, why in found.items() if why}
         return Events(table, kinds, labels, classes, weights, ids, problems, ())
+
+
+def _placed(events: Events, block: Documents | Sequence[Record], run: slice) -> Events:
+    """The events with where they came from."""
+    if isinstance(block, Documents):
+        return replace(events, lines=block.lines[run])
+    records = block[run]
+    return replace(
+        events, records=records, times=np.array([r.timestamp for r in records], np.int64)
+    )
 
 
 def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, int, list[Any]]]:

@@ -69,6 +69,22 @@ def test_other_spellings_of_one_event(value):
     assert_same_model(run([GOOD, value]).model, run([GOOD, {"x": 3, "label": "a"}]).model)
 
 
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+@pytest.mark.parametrize("name", ["u", "plan", "zone", "label", "id", "é", 'a"b'])
+@pytest.mark.parametrize("odd", [2**63 + 1, 10**30, 1e200, 3, True, None, "7", "n/a", "x", [1], {}])
+def test_a_batch_of_one_shape_reads_as_any_other(name, odd):
+    events = [
+        {"id": n, "zone": 2**63, name: 1, **x, "label": y} for n, (x, y) in enumerate(samples(4))
+    ]
+    events[2][name] = odd
+    alike, broken_up = (
+        run(values, LDA(categorical=["zone"])) for values in (events, [*events, None])
+    )
+    assert (alike.rejects, alike.predictions) == (broken_up.rejects, broken_up.predictions)
+    assert alike.model.categories == broken_up.model.categories
+    assert_same_model(alike.model, broken_up.model)
+
+
 def test_a_number_is_one_class_however_it_is_written():
     done = run([{"x": 0, "label": label} for label in (1, 1.0, "1", "1.0", 2**60 + 1, 2**60)])
     assert done.model.counts == {1: 4, 2**60 + 1: 1, 2**60: 1}
