@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from consumers.clients import open_writer
 from consumers.cluster import Cluster, Topic
@@ -65,7 +66,21 @@ def run(
         )
         worker = Worker(job, cluster, inputs, processor, role, outputs, status)
         cluster.patient = True
+        stack.enter_context(_rare_collections())
         return worker.run(stop)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A batch makes thousands of short-lived objects, and each full collection stalls the loop."""
+    before = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+        gc.unfreeze()
 
 
 def _inputs(job: Job, cluster: Cluster) -> Sequence[Topic]:

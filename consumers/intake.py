@@ -18,7 +18,7 @@ from streamgda.stream.rules import Rules
 
 _POLL_SECONDS = 0.1
 _ENDS_SECONDS = 0.5
-_BACKLOG_RECORDS = 200  # a poll this large means that records come faster than they happened
+_BURST_RECORDS = 200
 
 log = logging.getLogger(__name__)
 
@@ -93,11 +93,19 @@ class Intake:
         for place, records in polled.items():
             if place in self._ends:
                 self._feeds[place.partition].add(place, records)
-        backlog = self._job.labels_topic and sum(map(len, polled.values())) > _BACKLOG_RECORDS
-        if self._ends and (backlog or time.monotonic() - self._ends_time > _ENDS_SECONDS):
+        if self._ends and self._ends_are_stale(polled):
             self._ends, self._ends_time = self._cluster.ends(self._ends), time.monotonic()
             for feed in self._feeds.values():
                 feed.pass_gaps(self._ends)
+
+    def _ends_are_stale(self, polled: Mapping[Place, list[Record]]) -> bool:
+        """In a burst, an old end would let samples run ahead of labels that are there by now."""
+        burst = self._job.labels_topic and sum(map(len, polled.values())) > _BURST_RECORDS
+        if burst and any(
+            records[-1].offset >= self._ends.get(p, 0) for p, records in polled.items()
+        ):
+            return True
+        return time.monotonic() - self._ends_time > _ENDS_SECONDS
 
     def batches(self, share: Share) -> Iterator[list[Record]]:
         """What is ready. Each batch must be processed before the next is asked for."""

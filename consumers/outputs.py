@@ -8,12 +8,11 @@ from typing import Any
 
 import msgspec
 
-from consumers.clients import Writer
+from consumers.clients import Pair, Writer
 from consumers.cluster import Topic
 from streamgda.stream.inputs import Record
 from streamgda.stream.results import Answers, Result
 
-Pair = tuple[bytes | None, bytes]
 _KEPT_BYTES = 16 << 10
 _MESSAGE_CHARACTERS = 500
 
@@ -61,9 +60,9 @@ class Outputs:
             return letters
         sources = [records[row] for row in result.rows.tolist()]
         keys, values = [record.key for record in sources], _encode(result, sources)
-        pairs = list(zip(keys, values, strict=True))
+        pairs: list[Pair] = list(zip(keys, values, strict=True))
         if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._largest:
-            fits = [len(key or b"") + len(value) <= self._largest for key, value in pairs]
+            fits = [len(key or b"") + len(value or b"") <= self._largest for key, value in pairs]
             pairs = [pair for pair, fit in zip(pairs, fits, strict=True) if fit]
             reason = f"the prediction is too large for {self._predictions.name}"
             letters += [

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from consumers.clients import Place
+from consumers.clients import Pair, Place
 from consumers.cluster import Cluster, Topic
 from consumers.errors import StateError
 from consumers.job import Job
-from consumers.outputs import Pair
 from consumers.state.followed import Followed
 from consumers.state.formats import Origin
 from consumers.state.origin import check_fit, check_not_lost

@@ -10,7 +10,7 @@ from consumers.connection import Connection
 from streamgda.errors import SettingsError
 from streamgda.stream.inputs import Record
 
-POLL_RECORDS = 4000
+POLL_RECORDS = 2000
 FETCH_BYTES = 8 << 20
 FETCH_WAIT_MS = 100
 METADATA_AGE_MS = 10_000  # how soon added partitions are noticed
@@ -19,6 +19,8 @@ LINGER_MS = 2
 LARGEST_RECORD = 64 << 20  # above any usual topic's limit, so that the broker decides
 IN_FLIGHT_RECORDS = 20_000
 IN_FLIGHT_BYTES = 16 << 20
+
+Pair = tuple[bytes | None, bytes | None]  # a key and a value
 
 
 class Place(NamedTuple):
@@ -75,10 +77,8 @@ class Reader(Protocol):
 class Writer(Protocol):
     """Writes in the background, in order, with bounded memory. Keys are hashed as Java does."""
 
-    def send(
-        self, topic: str, partition: int | None, pairs: Iterable[tuple[bytes | None, bytes | None]]
-    ) -> None:
-        """Queue (key, value) pairs."""
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+        """Queue records that have no headers."""
 
     def send_record(self, topic: str, partition: int | None, record: Record) -> None:
         """Queue a record with its headers and timestamp."""

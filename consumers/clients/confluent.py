@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from consumers import clients
-from consumers.clients import Membership, Place
+from consumers.clients import Membership, Pair, Place
 from consumers.connection import Connection
 from consumers.errors import BrokerError, OutOfRangeError
 from streamgda.stream.inputs import Record
@@ -180,9 +180,7 @@ class Writer:
         if error and not self._failure:
             self._failure = f"cannot write to {message.topic()}: {error.str()}"
 
-    def send(
-        self, topic: str, partition: int | None, pairs: Iterable[tuple[bytes | None, bytes | None]]
-    ) -> None:
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
         produce, target = self._producer.produce, -1 if partition is None else partition
         for key, value in pairs:
             try:

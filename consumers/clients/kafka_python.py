@@ -6,7 +6,7 @@ import contextlib
 import ssl
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kafka import (
@@ -20,7 +20,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, RetriableError
 
 from consumers import clients
-from consumers.clients import Membership, Place
+from consumers.clients import Membership, Pair, Place
 from consumers.connection import Connection
 from consumers.errors import BrokerError, OutOfRangeError
 from streamgda.errors import SettingsError
@@ -141,13 +141,8 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             if self._joining_since and time.monotonic() - self._joining_since > patience:
                 self._consumer.unsubscribe()
                 self._join(self._membership)
-        return {
-            Place(topic, partition): [
-                Record(topic, partition, m.offset, m.timestamp, m.key, m.value, m.headers)
-                for m in messages
-            ]
-            for (topic, partition), messages in polled.items()
-        }
+        # The client's records have every attribute of ours, and copying them costs time.
+        return {Place(*place): records for place, records in polled.items()}
 
     def _poll(self, timeout: float) -> Any:
         polled = {}
@@ -195,15 +190,11 @@ class Writer:
         self._pending: deque[tuple[str, list[Any], int]] = deque()
         self._records = self._bytes = 0
 
-    def send(
-        self, topic: str, partition: int | None, pairs: Iterable[tuple[bytes | None, bytes | None]]
-    ) -> None:
-        send, futures, size = self._producer.send, [], 0
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+        send, now = self._producer.send, int(time.time() * 1000)
         with _reported(f"write to {topic}"):
-            for key, value in pairs:
-                futures.append(send(topic, value, key, None, partition))
-                size += len(value or b"")
-        self._track(topic, futures, size)
+            futures = [send(topic, value, key, None, partition, now) for key, value in pairs]
+        self._track(topic, futures, sum([len(value) for _, value in pairs if value]))
 
     def send_record(self, topic: str, partition: int | None, record: Record) -> None:
         # The client refuses a null header value, and a record with neither key nor value.
@@ -227,9 +218,9 @@ class Writer:
 
     def _confirm_oldest(self) -> None:
         topic, futures, size = self._pending[0]
-        for future in futures:
-            if not future.succeeded():
-                with _reported(f"write to {topic}"):
+        with _reported(f"write to {topic}"):
+            for future in futures:
+                if not future.is_done or future.exception:
                     future.get()
         self._pending.popleft()
         self._records -= len(futures)

@@ -21,6 +21,7 @@ def kafka(request, broker, tmp_path):
     """The test runs once on each client."""
     with Scene(broker, tmp_path, request.param) as scene:
         yield scene
+        print(scene.logs)  # pytest shows it if the test failed
 
 
 def pytest_collection_modifyitems(items):

@@ -96,11 +96,11 @@ def run_command(*arguments):
 class Process:
     """A command in the background."""
 
-    def __init__(self, command, log, **options):
+    def __init__(self, command, log, cwd=ROOT, **options):
         self._log = log
         with log.open("w") as file:
             self.popen = subprocess.Popen(
-                [*map(str, command)], stdout=file, stderr=file, cwd=ROOT, **options
+                [*map(str, command)], stdout=file, stderr=file, cwd=cwd, **options
             )
 
     @property
@@ -115,6 +115,10 @@ class Process:
             return found
 
         wait_until(seen, repr(text))
+
+    def megabytes(self):
+        resident = subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.popen.pid)])
+        return int(resident) * 1024 / 1e6
 
     def wait(self):
         return self.popen.wait(PATIENCE)
@@ -146,10 +150,15 @@ class Scene:
         self.cluster = Cluster(self.connection)
         return self
 
-    def __exit__(self, *_):
+    @property
+    def logs(self):
+        return "\n".join(process.log for process in self._processes)
+
+    def __exit__(self, failure, *_):
         for process in self._processes:
             process.kill()
-            print(process.log)  # pytest shows it if the test failed
+        if failure:
+            print(self.logs)
         self.cluster.__exit__()
 
     def admin(self):

@@ -1,0 +1,254 @@
+"""The daemon on a real broker: throughput beside its peers, latency, scaling and memory."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import secrets
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from consumers.clients import Place, open_reader, open_writer
+from consumers.state.blobs import BlobWriter
+from consumers.state.followed import Followed
+from consumers.state.formats import Origin
+from consumers.state.store import TOPIC_CONFIGS, Draft, Lineage, Store
+from streamgda import LDA, QDA, AdaptiveGDA
+from streamgda.stream.fields import Fields
+from streamgda.stream.inputs import Record
+from streamgda.stream.processor import Processor
+from tests import datasets
+from tests.kafka.broker import Broker, NoBroker
+from tests.kafka.harness import CLIENTS, ROOT, STREAMGDA, Scene
+
+PEERS = Path(__file__).with_name("peers")
+QUIX = ROOT / ".venv-quix"  # its pins do not fit ours
+STREAM = "elec2" if datasets.find("elec2") else "phishing"
+FEW = 1000  # a run this short is all start-up
+REPEATS = 3
+
+
+def events(count):
+    rows = itertools.islice(itertools.cycle(datasets.samples(STREAM)), count)
+    return ({"id": n, **x, "label": str(y)} for n, (x, y) in enumerate(rows))
+
+
+def table(title, header, rows):
+    print(f"\n{title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def cpu_seconds(*processes):
+    """Wait for processes, and return the CPU time that they and their threads took."""
+    total = 0.0
+    for process in processes:
+        _, status, usage = os.wait4(process.popen.pid, 0)
+        assert status == 0, process.log
+        total += usage.ru_utime + usage.ru_stime
+    return total
+
+
+def daemon(kafka, topic, group, client, *flags):
+    given = ["--topic", topic, "--group", group, "--target", "label", "--client", client]
+    return kafka.spawn([*STREAMGDA, "consume", *kafka.flags, *given, *flags])
+
+
+def quix_python():
+    python, ready = QUIX / "bin" / "python", QUIX / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", QUIX], check=True)
+        wanted = ["quixstreams==3.28.*", "river==0.28.*"]
+        subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
+        ready.touch()
+    return python
+
+
+def throughput(kafka, size):
+    """Runs of two lengths part the cost of a record from that of starting."""
+    topics = {FEW: f"{kafka.topic}-few", size: f"{kafka.topic}-many"}
+    for count, topic in topics.items():
+        kafka.send(events(count), topic)
+
+    def ours(client, *flags):
+        return lambda topic, name, _: daemon(kafka, topic, name, client, "--until-end", *flags)
+
+    def peer(python, script):
+        return lambda topic, name, count: kafka.spawn(
+            [python, PEERS / script, kafka.broker.address, topic, f"{name}-predictions", count],
+            cwd=kafka.folder,
+        )
+
+    runs = {
+        "bare kafka-python loop": peer(sys.executable, "bare_loop.py"),
+        "consume": ours("kafka-python"),
+        "Quix Streams, Hoeffding tree": peer(quix_python(), "quix_tree.py"),
+        "consume --client confluent": ours("confluent"),
+        "the same, --model adaptive": ours("confluent", "--model", "adaptive"),
+    }
+    seconds = {(label, count): [] for label in runs for count in topics}
+    for _, label, count in itertools.product(range(REPEATS), runs, topics):
+        name = secrets.token_hex(4)
+        kafka.create(1, f"{name}-predictions")
+        seconds[label, count].append(cpu_seconds(runs[label](topics[count], name, count)))
+        assert kafka.size(f"{name}-predictions") == count, label
+    rows = []
+    for n, label in enumerate(runs):
+        few, many = (statistics.median(seconds[label, count]) for count in topics)
+        rates = np.array([(size - FEW) / (many - few), size / many])
+        if n in (0, 2):
+            peer_rates = rates
+        cells = [
+            f"{rate:,.0f} ({rate / of:.2f}x)" for rate, of in zip(rates, peer_rates, strict=True)
+        ]
+        rows.append([label, *cells])
+    title = f"Records per CPU second on {size:,} of {STREAM} (targets: 0.75x the loop, 2x Quix)"
+    table(title, ["", "running", "with start-up"], rows)
+
+
+def latency(kafka, seconds, rate=1000):
+    rows = []
+    for client in CLIENTS:
+        name = secrets.token_hex(4)
+        kafka.create(1, name)
+        worker = daemon(kafka, name, name, client)
+        worker.wait_for("reading partitions")
+        delays = _delays(kafka, name, rate * (seconds + 2), rate)[2 * rate :] * 1000
+        worker.stop()
+        rows.append([client, *(f"{np.percentile(delays, p):.1f}" for p in (50, 99, 100))])
+    title = f"Milliseconds from event to prediction, {rate:,} a second for {seconds} s"
+    table(f"{title} (target: p99 under 50)", ["client", "median", "p99", "longest"], rows)
+
+
+def _delays(kafka, name, count, rate):
+    """From when each event was due to be sent until its prediction was read."""
+    values = [json.dumps(event).encode() for event in events(count)]
+    due, arrived = time.monotonic() + 1 + np.arange(count) / rate, []
+
+    def feed():
+        with contextlib.closing(open_writer(kafka.connection, 10**6)) as writer:
+            for value, moment in zip(values, due, strict=True):
+                time.sleep(max(0, moment - time.monotonic()))
+                writer.send(name, 0, [(b"key", value)])
+            writer.flush()
+
+    feeder = threading.Thread(target=feed)
+    feeder.start()
+    with contextlib.closing(open_reader(kafka.connection)) as reader:
+        reader.start({Place(f"{name}-predictions", 0): 0})
+        while len(arrived) < count:
+            assert time.monotonic() < due[-1] + 60, "predictions stopped coming"
+            for records in reader.poll(0.1).values():
+                arrived += [time.monotonic()] * len(records)
+    feeder.join()
+    return np.array(arrived) - due
+
+
+def scaling(kafka, size):
+    rows = []
+    for client in CLIENTS:
+        (few, _), (one, memory) = (_shared_run(kafka, client, 1, n) for n in (FEW, size))
+        (few_two, _), (two, _) = (_shared_run(kafka, client, 2, n) for n in (FEW, size))
+        costs = [f"{cpu / (size - FEW) * 1e6:.1f}" for cpu in (one - few, two - few_two)]
+        rows.append([client, *costs, f"{memory:.0f}"])
+    title = f"CPU µs a record on 4 partitions of {STREAM} (target for memory: under 400 MB)"
+    table(title, ["client", "one worker", "two workers", "one worker's MB"], rows)
+
+
+def _shared_run(kafka, client, count, size):
+    """The records come once all workers have partitions, so that each does its share."""
+    name = secrets.token_hex(4)
+    kafka.create(4, name)
+    workers = [daemon(kafka, name, name, client) for _ in range(count)]
+    for worker in workers:
+        worker.wait_for("reading partitions")
+    kafka.send(events(size), name)
+    memory = 0.0
+    while kafka.size(f"{name}-predictions") < size:
+        memory = max(memory, workers[0].megabytes())
+        time.sleep(0.2)
+    for worker in workers:
+        worker.popen.terminate()
+    return cpu_seconds(*workers), memory
+
+
+def following(kafka):
+    shapes = [(LDA, 8, 2), (AdaptiveGDA, 8, 2), (QDA, 54, 7), (LDA, 512, 100)]
+    rows = []
+    for kind, features, classes in shapes:
+        processor = Processor({"model": kind()}, Fields("label"))
+        partition = processor.new_partition(seeded=True)
+        matrix, labels = datasets.clouds(2000, features, classes)
+        rows_with_labels = zip(datasets.as_dicts(matrix), labels.tolist(), strict=True)
+        values = [json.dumps(x | {"label": y}).encode() for x, y in rows_with_labels]
+        records = [Record("t", 0, n, n, None, value) for n, value in enumerate(values)]
+        for batch in processor.decode(records):
+            processor.process(batch, partition)
+        part = partition.to_bytes()
+        costs = [_follow(kafka, processor, part, records[:1], count) for count in (4, 16, 64)]
+        shape = f"{kind.__name__}, {features} features, {classes} classes"
+        rows.append([shape, f"{len(part) / 1000:,.0f}", *(f"{1000 * c:,.0f}" for c in costs)])
+    title = "CPU ms for a worker to read and merge new snapshots of every partition (one in 5 s)"
+    table(title, ["model", "snapshot kB", "4 partitions", "16", "64"], rows)
+
+
+def _follow(kafka, processor, part, sample, partitions):
+    name = secrets.token_hex(4)
+    topic = kafka.cluster.ensure(name, 1, TOPIC_CONFIGS)
+    lineages, costs = [Lineage(number) for number in range(partitions)], []
+    with (
+        contextlib.closing(open_writer(kafka.connection, 10**6)) as writer,
+        contextlib.closing(
+            Store(kafka.cluster, topic, name, BlobWriter(writer, name, name, 10**6))
+        ) as store,
+    ):
+        store.begin(
+            Origin(id="0", settings={}, starts={}, lanes=1, first_part=part, model_digest=None)
+        )
+        store.origin()
+        followed = Followed(store)
+        for turn in range(REPEATS):
+            store.save([Draft(lineage, {"t": turn}, part, b"", True) for lineage in lineages])
+            started = time.process_time()
+            store.prune(lineages)
+            followed.refresh()
+            processor.serve(list(followed.parts.values()))
+            for batch in processor.decode(sample):  # the first prediction factorises the merge
+                processor.process(batch, followed.parts[0])
+            costs.append(time.process_time() - started)
+    return statistics.median(costs)
+
+
+def main(arguments=()):
+    parts = ["throughput", "latency", "scaling", "following"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--records", type=int, default=400_000)
+    given = parser.parse_args(arguments)
+    try:
+        broker = Broker()
+    except NoBroker as reason:
+        print(f"The daemon was not measured. {reason}")
+        return
+    with broker, tempfile.TemporaryDirectory() as folder:
+        for part in given.only or parts:
+            client = "kafka-python" if part == "following" else "confluent"
+            with Scene(broker, Path(folder), client) as kafka:
+                if part == "following":
+                    following(kafka)
+                elif part == "latency":
+                    latency(kafka, seconds=30)
+                else:
+                    (throughput if part == "throughput" else scaling)(kafka, given.records)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
