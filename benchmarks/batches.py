@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
-from benchmarks.timing import mean_row, race, show
+from benchmarks.timing import race, show, with_mean
 from streamgda import LDA, QDA, NaiveBayes
 from tests.datasets import clouds
 
@@ -30,7 +30,7 @@ PEERS = {
 
 
 def fit(model, features, labels, first_row):
-    """Learn, and predict one row: inverting is put off until then, and the peer's fit includes it."""
+    """Learn, and predict one row: inverting waits until then, and the peer's fit includes it."""
     model.learn_many(features, labels)
     model.predict_many(first_row)
     return model
@@ -81,7 +81,7 @@ def compare(kind, size, features, classes):
     return row
 
 
-def main():
+def arrays_and_frames():
     warnings.simplefilter("ignore")
     columns = ["× peer", "pandas ÷ array", "Polars ÷ array"]
     for kind in PEERS:
@@ -89,8 +89,7 @@ def main():
         shapes = [shape for shape in SHAPES if kind is not QDA or shape[0] > shape[1] * shape[2]]
         rows = [compare(kind, *shape) for shape in shapes]
         header = ["rows × features, classes", "learn, ms", *columns, "predict, ms", *columns]
-        show(f"Batches: {kind.__name__}", header, [*rows, mean_row(rows)])
+        show(f"Batches: {kind.__name__}", header, with_mean(rows))
 
 
-if __name__ == "__main__":
-    main()
+PARTS = [arrays_and_frames]

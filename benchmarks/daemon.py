@@ -1,7 +1,7 @@
 """The daemon on a real broker: throughput beside its peers, latency, scaling and memory."""
 
-import argparse
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timing import show
 from consumers.clients import Place, open_reader, open_writer
 from consumers.state.blobs import BlobWriter
 from consumers.state.followed import Followed
@@ -33,6 +34,7 @@ PEERS = Path(__file__).with_name("peers")
 QUIX = ROOT / ".venv-quix"  # its pins do not fit ours
 STREAM = "elec2" if datasets.find("elec2") else "phishing"
 FEW = 1000  # a run this short is all start-up
+MANY = 400_000
 REPEATS = 3
 
 
@@ -41,10 +43,22 @@ def events(count):
     return ({"id": n, **x, "label": str(y)} for n, (x, y) in enumerate(rows))
 
 
-def table(title, header, rows):
-    print(f"\n{title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+def on_a_broker(part):
+    @functools.wraps(part)
+    def run():
+        try:
+            broker = Broker()
+        except NoBroker as reason:
+            print(f"\nThe daemon's {part.__name__} was not measured. {reason}")
+            return
+        with (
+            broker,
+            tempfile.TemporaryDirectory() as folder,
+            Scene(broker, Path(folder), "confluent") as kafka,
+        ):
+            part(kafka)
+
+    return run
 
 
 def cpu_seconds(*processes):
@@ -72,7 +86,8 @@ def quix_python():
     return python
 
 
-def throughput(kafka, size):
+@on_a_broker
+def throughput(kafka, size=MANY):
     """Runs of two lengths part the cost of a record from that of starting."""
     topics = {FEW: f"{kafka.topic}-few", size: f"{kafka.topic}-many"}
     for count, topic in topics.items():
@@ -111,10 +126,11 @@ def throughput(kafka, size):
         ]
         rows.append([label, *cells])
     title = f"Records per CPU second on {size:,} of {STREAM} (targets: 0.75x the loop, 2x Quix)"
-    table(title, ["", "running", "with start-up"], rows)
+    show(title, ["", "running", "with start-up"], rows)
 
 
-def latency(kafka, seconds, rate=1000):
+@on_a_broker
+def latency(kafka, seconds=30, rate=1000):
     rows = []
     for client in CLIENTS:
         name = secrets.token_hex(4)
@@ -125,7 +141,7 @@ def latency(kafka, seconds, rate=1000):
         worker.stop()
         rows.append([client, *(f"{np.percentile(delays, p):.1f}" for p in (50, 99, 100))])
     title = f"Milliseconds from event to prediction, {rate:,} a second for {seconds} s"
-    table(f"{title} (target: p99 under 50)", ["client", "median", "p99", "longest"], rows)
+    show(f"{title} (target: p99 under 50)", ["client", "median", "p99", "longest"], rows)
 
 
 def _delays(kafka, name, count, rate):
@@ -152,7 +168,8 @@ def _delays(kafka, name, count, rate):
     return np.array(arrived) - due
 
 
-def scaling(kafka, size):
+@on_a_broker
+def scaling(kafka, size=MANY):
     rows = []
     for client in CLIENTS:
         (few, _), (one, memory) = (_shared_run(kafka, client, 1, n) for n in (FEW, size))
@@ -160,7 +177,7 @@ def scaling(kafka, size):
         costs = [f"{cpu / (size - FEW) * 1e6:.1f}" for cpu in (one - few, two - few_two)]
         rows.append([client, *costs, f"{memory:.0f}"])
     title = f"CPU µs a record on 4 partitions of {STREAM} (target for memory: under 400 MB)"
-    table(title, ["client", "one worker", "two workers", "one worker's MB"], rows)
+    show(title, ["client", "one worker", "two workers", "one worker's MB"], rows)
 
 
 def _shared_run(kafka, client, count, size):
@@ -180,6 +197,7 @@ def _shared_run(kafka, client, count, size):
     return cpu_seconds(*workers), memory
 
 
+@on_a_broker
 def following(kafka):
     shapes = [(LDA, 8, 2), (AdaptiveGDA, 8, 2), (QDA, 54, 7), (LDA, 512, 100)]
     rows = []
@@ -197,7 +215,7 @@ def following(kafka):
         shape = f"{kind.__name__}, {features} features, {classes} classes"
         rows.append([shape, f"{len(part) / 1000:,.0f}", *(f"{1000 * c:,.0f}" for c in costs)])
     title = "CPU ms for a worker to read and merge new snapshots of every partition (one in 5 s)"
-    table(title, ["model", "snapshot kB", "4 partitions", "16", "64"], rows)
+    show(title, ["model", "snapshot kB", "4 partitions", "16", "64"], rows)
 
 
 def _follow(kafka, processor, part, sample, partitions):
@@ -227,28 +245,4 @@ def _follow(kafka, processor, part, sample, partitions):
     return statistics.median(costs)
 
 
-def main(arguments=()):
-    parts = ["throughput", "latency", "scaling", "following"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--records", type=int, default=400_000)
-    given = parser.parse_args(arguments)
-    try:
-        broker = Broker()
-    except NoBroker as reason:
-        print(f"The daemon was not measured. {reason}")
-        return
-    with broker, tempfile.TemporaryDirectory() as folder:
-        for part in given.only or parts:
-            client = "kafka-python" if part == "following" else "confluent"
-            with Scene(broker, Path(folder), client) as kafka:
-                if part == "following":
-                    following(kafka)
-                elif part == "latency":
-                    latency(kafka, seconds=30)
-                else:
-                    (throughput if part == "throughput" else scaling)(kafka, given.records)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+PARTS = [throughput, latency, scaling, following]

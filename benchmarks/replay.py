@@ -4,14 +4,17 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import geometric_mean
 from typing import NamedTuple
 
+from benchmarks.timing import numeric_streams, show, with_mean
 from tests import datasets
 
-STREAMS = ["elec2", "weather", "letter", "insects"]  # narrow ones, many classes, many features
+STREAMS = numeric_streams()
+ROWS = 1_000_000
 COMMAND = str(Path(sys.executable).with_name("streamgda"))
 RIVER = """
 import sys
@@ -39,7 +42,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(command: list[str], repeats: int) -> Cost:
+def measure(command: list[str], repeats: int = 3) -> Cost:
     """The quickest of some runs."""
     runs = [
         subprocess.check_output([sys.executable, "-c", MEASURE, *command]) for _ in range(repeats)
@@ -69,48 +72,39 @@ def as_lines(name: str) -> tuple[list[str], str, list[str], list[str]]:
     return features, ",".join([*features, "label\n"]), table, [json.dumps(r) + "\n" for r in rows]
 
 
-def beside_river(names: list[str], folder: Path, rows: int, repeats: int) -> None:
-    print("| stream | features | River, s | CSV, s | speed-up | JSON Lines, s | over CSV |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    ratios = []
-    for name in names:
-        features, header, table, objects = as_lines(name)
-        path = write(folder / "rows", header, table, rows)
-        river = measure([sys.executable, "-c", RIVER, path, *features], repeats).seconds
-        csv = measure(replay(path), repeats).seconds
-        jsonl = measure(replay(write(folder / "rows", "", objects, rows)), repeats).seconds
-        ratios.append((river / csv, jsonl / csv))
-        figures = f"{river:.2f} | {csv:.2f} | {river / csv:.1f}x | {jsonl:.2f} | {jsonl / csv:.2f}x"
-        print(f"| {name} | {len(features)} | {figures} |", flush=True)
-    speed_up, over = map(geometric_mean, zip(*ratios, strict=True))
-    print(f"| geometric mean | | | | {speed_up:.1f}x | | {over:.2f}x |")
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    """With the models compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows")
+        measure(replay(write(path, *as_lines(STREAMS[0])[1:3], 1000)))
+        yield path
 
 
-def by_option(name: str, folder: Path, rows: int, repeats: int) -> None:
-    print(f"| {name}, CSV | seconds | CPU seconds | peak MB |")
-    print("| --- | --- | --- | --- |")
-    _, header, table, _ = as_lines(name)
-    runs = [(rows, ""), (10 * rows, ""), (rows, "--delay 200")]
-    runs += [(rows, f"--model {kind}") for kind in ("nb", "qda", "adaptive")]
-    for size, options in runs:
-        path = write(folder / "rows", header, table, size)
-        seconds, cpu, megabytes = measure(replay(path, *options.split()), repeats)
-        print(
-            f"| {size:,} rows {options} | {seconds:.2f} | {cpu:.2f} | {megabytes:.0f} |", flush=True
-        )
+def whole_process() -> None:
+    rows = []
+    with scratch_file() as file:
+        for name in STREAMS:
+            features, header, table, objects = as_lines(name)
+            path = write(file, header, table, ROWS)
+            river = measure([sys.executable, "-c", RIVER, path, *features], repeats=2).seconds
+            csv = measure(replay(path)).seconds
+            jsonl = measure(replay(write(file, "", objects, ROWS))).seconds
+            rows.append([name, river, csv, river / csv, jsonl, jsonl / csv])
+    header = ["stream", "River, s", "CSV, s", "×", "JSON Lines, s", "÷ CSV"]
+    show(f"Replay of a stream repeated to {ROWS:,} rows, whole process", header, with_mean(rows))
 
 
-def main(rows: int = 1_000_000, repeats: int = 2) -> None:
-    names = [name for name in STREAMS if datasets.find(name)] or ["phishing", "segments"]
-    print(f"Replay of {rows:,} rows, a stream repeated to that length; whole process, LDA\n")
-    with tempfile.TemporaryDirectory() as place:
-        folder = Path(place)
-        warm_up = write(folder / "rows", *as_lines(names[0])[1:3], 1000)
-        measure(replay(warm_up, "--model", "lda", "--model", "adaptive"), 1)
-        beside_river(names, folder, rows, repeats)
-        print()
-        by_option(names[0], folder, rows, repeats)
+def by_option() -> None:
+    _, header, table, _ = as_lines(STREAMS[0])
+    runs = [(ROWS, ""), (10 * ROWS, ""), (ROWS, "--delay 200")]
+    runs += [(ROWS, f"--model {kind}") for kind in ("nb", "qda", "adaptive")]
+    rows = []
+    with scratch_file() as file:
+        for size, options in runs:
+            cost = measure(replay(write(file, header, table, size), *options.split()))
+            rows.append([f"{size:,} rows {options}".strip(), *cost])
+    show(f"Replay of {STREAMS[0]} as CSV", ["", "seconds", "CPU seconds", "peak MB"], rows)
 
 
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+PARTS = [whole_process, by_option]

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from tests import datasets
 
 
-def race(entrants, rounds=5, clock=time.perf_counter, patience=3.0):
+def race(entrants, rounds=5, patience=3.0):
     """The best time of each entrant. Each is a function that sets up and returns the work to time.
 
     Rounds interleave the entrants, so that a busy moment is not held against one of them. An
@@ -19,17 +19,17 @@ def race(entrants, rounds=5, clock=time.perf_counter, patience=3.0):
             if spent[name] < patience:
                 work = prepare()
                 gc.collect(0)
-                start = clock()
+                start = time.perf_counter()
                 work()
-                elapsed = clock() - start
+                elapsed = time.perf_counter() - start
                 best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
     return best
 
 
-def show(title, header, rows):
+def show(title, header, rows, form=".3g"):
     def cell(value):
         if isinstance(value, float):
-            return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+            return format(value, ",.0f" if value >= 100 else form)
         return str(value)
 
     print(f"\n### {title}\n")
@@ -40,6 +40,10 @@ def show(title, header, rows):
 def mean_row(rows, label="geometric mean"):
     """The geometric mean of each column but the first."""
     return [label, *(geometric_mean(column) for column in list(zip(*rows, strict=True))[1:])]
+
+
+def with_mean(rows):
+    return [*rows, mean_row(rows)]
 
 
 def numeric_streams():

@@ -28,16 +28,17 @@ Priors = Mapping[Any, float] | Sequence[float] | str | None
 
 
 class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`model_` is the streamgda model, which can be saved and merged. Its features are positions."""
+    """`model_` is the streamgda model, to save or merge. Its features are positions."""
 
     _model_class: ClassVar[type[Model]]
     model_: Model
+    classes_: NDArray[Any]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._learn(X, y, None, sample_weight, afresh=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows. Classes may appear at any time; `classes` only reserves their columns."""
+        """Learn more rows. Classes may appear at any time; `classes` only reserves columns."""
         return self._learn(X, y, classes, sample_weight, afresh=not hasattr(self, "model_"))
 
     def _learn(self, X: Any, y: Any, classes: Any, weights: Any, afresh: bool) -> Self:

@@ -197,7 +197,8 @@ def _encode(column: Column) -> Coded:
     if not {*map(type, column)} <= {str, bool, type(None)}:
         return Coded(np.arange(len(column)), list(column))  # hashing would join True and 1
     positions = _positions(column)
-    return Coded(np.fromiter(map(positions.get, column), np.int32, len(column)), list(positions))
+    codes = map(positions.__getitem__, cast(Any, column))
+    return Coded(np.fromiter(codes, np.int32, len(column)), list(positions))
 
 
 def _read_distinct(

@@ -49,6 +49,15 @@ def samples(name):
         ]
 
 
+def complete_keys(name):
+    """The same with missing values left out, which is how River's models need them."""
+    return [({k: v for k, v in x.items() if v is not None}, y) for x, y in samples(name)]
+
+
+def text_features(name):
+    return sorted({k for x, _ in samples(name) for k, v in x.items() if isinstance(v, str)})
+
+
 def arrays(name):
     """A numeric data set as a matrix and its labels."""
     rows = samples(name)

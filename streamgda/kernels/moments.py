@@ -118,7 +118,7 @@ def advance(memory: Memory, samples: float) -> None:
     status.elapsed += samples
     status.faded = 1.0
     status.priors_fresh = False
-    # A fade rebuilds the inverses at O(d³), so it waits for d samples unless the prior would vanish.
+    # A fade rebuilds the inverses at O(d³), so it waits for d samples if the prior can last.
     if status.elapsed >= min(max(half_life / 2, status.active), 4 * half_life):
         status.faded = 2.0 ** (-status.elapsed / half_life)
         _fade(memory, memory.recent, status.faded)

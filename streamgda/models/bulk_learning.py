@@ -46,7 +46,7 @@ def learn(learnt: Learnt, table: Table, steps: Steps, width: int) -> bool:
     labels = np.zeros(len(steps.classes), np.int64)
     labels[codes] = range(len(codes))
     labels = labels[steps.labels]
-    weight = np.bincount(labels, steps.weights)
+    weight = np.bincount(labels, steps.weights).astype(np.float64)
     origins = table.numbers[firsts]
     for _ in range(2):
         totals, scatters = _sum(table.numbers, labels, steps.weights, origins, member.shape)

@@ -88,7 +88,7 @@ def _linear(member: Member, classes: int, slots: Integers) -> Scorer | None:
         intercepts -= slopes @ centre
 
     def score(numbers: Floats) -> Floats:
-        scores = slopes @ (numbers if near_zero else numbers - centre).T
+        scores: Floats = slopes @ (numbers if near_zero else numbers - centre).T
         scores += intercepts[:, None]
         return scores
 

@@ -181,7 +181,7 @@ class Engine:
         for path, part in self._parts():
             if isinstance(part, Member):
                 axes |= _member_axes(part, sizes.classes)
-            for field in _array_fields(type(part)):
+            for field in _array_fields(part.__class__):
                 yield path, part, field, tuple(map(axes.__getitem__, field.metadata["axes"]))
 
     def _allocate(self, room: Sizes) -> None:
@@ -215,7 +215,7 @@ def _assemble(recipe: Recipe) -> Core:
             ddof=float(recipe.ddof),
             fixed_priors=recipe.fixed_priors,
         )
-    members = list(
+    members = [
         Member(
             memories[member.half_life],
             member.shape,
@@ -224,7 +224,7 @@ def _assemble(recipe: Recipe) -> Core:
             tails=float(member.tails or math.inf),
         )
         for member in recipe.members
-    )
+    ]
     return Core(sample, list(memories.values()), members)
 
 

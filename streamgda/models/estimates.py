@@ -67,7 +67,7 @@ class Covariances(Mapping[Any, Floats]):
         if self._shape == DIAGONAL:
             return np.diag(variances)
         g = 0 if self._shape == POOLED else k
-        # With gaps, correlations come from the scatter and variances from the values that were there.
+        # With gaps, correlations come from the scatter, and variances from the values present.
         divisor = np.maximum(
             _ratio(self._scatter[g].diagonal(), variances, variances), self._freedom[g]
         )

@@ -74,7 +74,7 @@ class Batch:
     def labels(self, classes: Sequence[Any], best: Integers) -> Any:
         """The classes at those positions, with None at -1."""
         kinds = {*map(type, classes)}
-        natural = len(kinds) == 1 and issubclass(*kinds, (int, float, np.number, np.bool_))
+        natural = len(kinds) == 1 and isinstance(classes[0], int | float | np.number | np.bool_)
         if natural and not (best < 0).any():
             return self.series(np.array(classes)[best])
         return self.series(np.fromiter([*classes, None], object)[best])
@@ -89,7 +89,7 @@ def _read_array(data: Any, schema: Schema) -> tuple[Table, Reasons]:
     # A list may mix numbers, booleans and text, which NumPy would cast to one type.
     matrix = np.asarray(data) if isinstance(data, np.ndarray) else np.array(data, object)
     if np.ma.isMaskedArray(data):
-        matrix = np.where(np.ma.getmaskarray(data), None, matrix)
+        matrix = np.where(np.ma.getmaskarray(data), np.array(None), matrix)
     if matrix.ndim != 2:
         raise BadValueError(
             f"a batch needs rows of equal length, but this one has the shape {matrix.shape}"

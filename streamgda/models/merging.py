@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from streamgda.models.learnt import Learnt
 from streamgda.models.schema import Names
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """Moments of some classes, over all of a model's features."""
 
     weight: Floats  # (classes,)

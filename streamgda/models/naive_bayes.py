@@ -7,7 +7,7 @@ from streamgda.models.base import SingleModel
 class NaiveBayes(SingleModel):
     """Each class has a variance for each feature, and features are independent within it.
 
-    A predict and a learn cost O(Kd) for K classes and d features. The parameters are those of `LDA`.
+    A predict and a learn cost O(Kd) for K classes and d features. Its parameters are `LDA`'s.
 
     >>> model = NaiveBayes()
     >>> model.learn_one({"age": 31, "plan": "free"}, "leaves")

@@ -109,10 +109,10 @@ def run(
             engine.handle,
             as_rows(schema, table),
             (
-                np.require(steps.rows, np.int64, "CW"),
-                np.require(steps.predict, np.bool_, "CW"),
+                np.require(steps.rows, np.int64, ["C", "W"]),
+                np.require(steps.predict, np.bool_, ["C", "W"]),
                 recode(labels, slots_of(schema.class_slots, steps.classes)).astype(np.int64),
-                np.require(steps.weights, np.float64, "CW"),
+                np.require(steps.weights, np.float64, ["C", "W"]),
             ),
             (best, known, probabilities),
             said,

@@ -129,7 +129,7 @@ def _cells(array: NDArray[Any]) -> memoryview:
     if array.ndim == 3:
         lower = np.tri(array.shape[1], dtype=bool)
         array = np.array([matrix[lower] for matrix in array])
-    return memoryview(np.ascontiguousarray(array, array.dtype.newbyteorder("<"))).cast("B")
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data.cast("B")
 
 
 def _tag(value: Any) -> Any:

@@ -11,7 +11,7 @@ from streamgda.table import Table
 from tests.datasets import NUMERIC_STREAMS, as_dicts, clouds, samples
 from tests.models.support import assert_same_answers, taught, with_gaps
 
-# River 0.28's ARFClassifier(seed=1), as `python -m benchmarks.accuracy` measures it.
+# River 0.28's ARFClassifier(seed=1), as `python -m benchmarks accuracy` measures it.
 FOREST = dict(
     zip([*NUMERIC_STREAMS, "adult"], [88.7, 78.0, 77.0, 82.2, 48.5, 81.9, 59.9, 83.6], strict=True)
 )

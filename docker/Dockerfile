@@ -1,0 +1,19 @@
+# From the project's root: docker build -f docker/Dockerfile -t streamgda .
+FROM python:3.13-slim
+
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY streamgda streamgda
+COPY consumers consumers
+RUN pip install --no-cache-dir --constraint constraints.txt '.[confluent]' \
+    && useradd --create-home --uid 10001 streamgda
+
+USER 10001
+WORKDIR /home/streamgda
+COPY examples/segments.py ./
+# Compile the models into the user's cache, so that a worker starts at once.
+RUN python segments.py segments.csv \
+    && streamgda replay segments.csv --target segment --json
+
+ENTRYPOINT ["streamgda"]
+CMD ["--help"]
