@@ -197,8 +197,8 @@ def _encode(column: Column) -> Coded:
     if not {*map(type, column)} <= {str, bool, type(None)}:
         return Coded(np.arange(len(column)), list(column))  # hashing would join True and 1
     positions = _positions(column)
-    codes = map(positions.__getitem__, cast(Any, column))
-    return Coded(np.fromiter(codes, np.int32, len(column)), list(positions))
+    found = map(positions.__getitem__, cast(Any, column))
+    return Coded(np.fromiter(found, np.int32, len(column)), list(positions))
 
 
 def _read_distinct(

@@ -51,6 +51,8 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
     >>> {read_value("zone", value, declared=True) for value in (7, 7.0, "7", "7.0")}
     {'7'}
     """
+    if type(value) is float and abs(value) <= LARGEST and not declared:
+        return value
     if isinstance(value, str):
         text = unicodedata.normalize("NFC", value.strip())
         lowered = text.lower()

@@ -60,13 +60,13 @@ def _predict(core: Core) -> int:
 
 
 @entry
-def predict_row(address: int, packed: bytes) -> int:
+def predict_row(address: float, packed: bytes) -> int:
     core = core_at(address)
     return _predict(core) if unpack(packed, core.sample) else REFUSED
 
 
 @entry
-def report_row(address: int, packed: bytes, out: Floats) -> int:
+def report_row(address: float, packed: bytes, out: Floats) -> int:
     """Write the probabilities, followed by each voter's votes if `out` has room for them."""
     core = core_at(address)
     if not unpack(packed, core.sample):
@@ -80,7 +80,7 @@ def report_row(address: int, packed: bytes, out: Floats) -> int:
 
 
 @entry
-def learn_row(address: int, packed: bytes, label: int, weight: float) -> int:
+def learn_row(address: float, packed: bytes, label: int, weight: float) -> int:
     core = core_at(address)
     if not (0 < weight <= LARGEST_WEIGHT and unpack(packed, core.sample)):
         return REFUSED
@@ -89,7 +89,7 @@ def learn_row(address: int, packed: bytes, label: int, weight: float) -> int:
 
 
 @entry
-def judge_row(address: int, packed: bytes, label: int, weight: float) -> int:
+def judge_row(address: float, packed: bytes, label: int, weight: float) -> int:
     """For several members: judge them on a prediction made now, and learn."""
     core = core_at(address)
     if not (0 < weight <= LARGEST_WEIGHT and unpack(packed, core.sample)):
@@ -100,7 +100,7 @@ def judge_row(address: int, packed: bytes, label: int, weight: float) -> int:
 
 
 @entry
-def judge_votes(address: int, votes: Floats, label: int, weight: float) -> None:
+def judge_votes(address: float, votes: Floats, label: int, weight: float) -> None:
     judge(core_at(address), votes, label, weight)
 
 
@@ -127,7 +127,7 @@ def _load(rows: Rows, row: int, sample: Sample) -> None:
 
 
 def _run_steps(
-    address: int,
+    address: float,
     rows: Rows,
     steps: tuple[Integers, NDArray[np.bool_], Integers, Floats],
     answers: tuple[Integers, Integers, Floats],
@@ -165,7 +165,7 @@ run_steps_without_gil = entry(_run_steps, nogil=True)
 
 
 @entry
-def examine_rows(address: int, rows: Rows, scores: Floats, novelty: Floats) -> None:
+def examine_rows(address: float, rows: Rows, scores: Floats, novelty: Floats) -> None:
     """Write each row's scores, and its distance from the nearest class by the first member."""
     core = core_at(address)
     member = core.members[0]
@@ -180,14 +180,14 @@ def examine_rows(address: int, rows: Rows, scores: Floats, novelty: Floats) -> N
 
 
 @entry
-def fade(address: int, samples: float) -> None:
+def fade(address: float, samples: float) -> None:
     core = core_at(address)
     age(core, samples)
     age_mix(core, samples)
 
 
 @entry
-def refresh(address: int, restored: bool) -> None:
+def refresh(address: float, restored: bool) -> None:
     """Derive the caches again, after Python has changed the statistics or restored them."""
     core = core_at(address)
     for memory in core.memories:

@@ -1,7 +1,7 @@
 """Dataclasses of NumPy arrays that kernels can read through one address.
 
 Python owns the arrays and keeps a table of their addresses and shapes. A call then passes one
-integer instead of sixty arrays, and kernels count no references: with Numba's own `structref`,
+number instead of sixty arrays, and kernels count no references: with Numba's own `structref`,
 that counting took longer than the arithmetic of a small model.
 """
 
@@ -62,13 +62,14 @@ class AddressTable:
         self._root = root
         self._held: list[Any] = []
         self._words = np.zeros(len(self._list_words(0, [])), np.int64)
-        self.address: int = self._words.ctypes.data
+        # A float holds any address exactly, and Numba reads one faster than a large integer.
+        self.address = float(self._words.ctypes.data)
         self.update()
 
     def update(self) -> None:
         """Follow changed fields. Until then, kernels see the old ones, which are kept alive."""
         held: list[Any] = []
-        self._words[:] = np.array(self._list_words(self.address, held))  # atomic under the GIL
+        self._words[:] = np.array(self._list_words(int(self.address), held))  # atomic under the GIL
         self._held = held
 
     def _list_words(self, base: int, held: list[Any]) -> list[int]:
@@ -102,13 +103,13 @@ def _word_count(value: Any) -> int:
     return 1 + (value.ndim if isinstance(value, np.ndarray) else isinstance(value, list))
 
 
-def pointer_to(cls: type[Struct]) -> Callable[[int], Struct]:
+def pointer_to(cls: type[Struct]) -> Callable[[float], Struct]:
     """A function with which a kernel turns a table's address into its root struct."""
 
     def typer(_: Any, address: Any) -> Any:
         return StructType(cls.__name__)(types.int64), lambda context, builder, _, args: args[0]
 
-    return cast(Callable[[int], Struct], extending.intrinsic(typer))
+    return cast(Callable[[float], Struct], extending.intrinsic(typer))
 
 
 @extending.register_model(StructType)

@@ -59,7 +59,7 @@ def _read(schema: Schema, x: Any) -> tuple[list[Any], Names | None]:
     return schema.read(as_mapping(schema, x))
 
 
-def _ask(schema: Schema, x: Any, kernel: Callable[..., int], handle: int, *rest: Any) -> int:
+def _ask(schema: Schema, x: Any, kernel: Callable[..., int], handle: float, *rest: Any) -> int:
     """Call a predicting kernel, with as little reading of the sample as it will accept."""
     if not schema.class_slots:
         schema.checked(as_mapping(schema, x))
@@ -84,9 +84,9 @@ def forecast(learnt: Learnt, x: Any, parts: int) -> Floats:
     schema, engine = learnt.schema, learnt.engine
     out = np.empty(parts * len(schema.class_slots))
     try:
-        if type(x) is dict and len(x) == schema.plain_size:
-            if engine.report_row(engine.handle, pack(schema.take_plain(x)), out) != REFUSED:
-                return out
+        plain = type(x) is dict and len(x) == schema.plain_size
+        if plain and engine.report_row(engine.handle, pack(schema.take_plain(x)), out) != REFUSED:
+            return out
     except UNPACKABLE:
         pass
     _ask(schema, x, engine.report_row, engine.handle, out)

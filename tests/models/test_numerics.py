@@ -51,9 +51,8 @@ def test_a_million_updates_with_a_large_offset_lose_no_precision(kind):
     for label, group in enumerate(groups):
         expected = {LDA: pooled, QDA: own[label], NaiveBayes: np.diag(own[label].diagonal())}[kind]
         np.testing.assert_allclose(model.covariances[label], expected, rtol=1e-6, atol=1e-7)
-        np.testing.assert_allclose(
-            model.means[label], [*group.mean(0), 1000000000.0, 0, 0, 0], rtol=1e-12
-        )
+        shifted = group.mean(0) + np.array([1e9, 0, 0, 0])
+        np.testing.assert_allclose(model.means[label], shifted, rtol=1e-12)
     assert_same_answers(model, model.copy(), as_dicts(matrix[:200]), 1e-10)
 
 
