@@ -119,7 +119,7 @@ def test_contents_that_do_not_fit_together_are_refused(change):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_stored_samples_of_format_1_open_whole(name):
-    model = load(SAMPLES / f"model-v1-{name}.sgda")
+    model = load(SAMPLES / f"model-v1-{name}.gda")
     expected = json.loads((SAMPLES / "model-v1.json").read_text())[name]
     assert model.counts == pytest.approx(expected["counts"])
     for query, probabilities in expected["answers"]:
