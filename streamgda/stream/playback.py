@@ -16,6 +16,7 @@ from streamgda.errors import SettingsError
 from streamgda.files.source import open_source
 from streamgda.files.summary import ColumnSummary
 from streamgda.models.base import Model
+from streamgda.steps import Steps
 from streamgda.stream.decode import Decoder
 from streamgda.stream.documents import listed
 from streamgda.stream.fields import Fields
@@ -27,6 +28,7 @@ from streamgda.stream.processor import Processor
 from streamgda.stream.results import Prediction, Reject, Result
 from streamgda.stream.rules import Rules
 from streamgda.stream.usable import UnusableStreamError
+from streamgda.table import Table
 
 Source = str | os.PathLike[str] | Iterable[Any]
 Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
@@ -232,8 +234,9 @@ class Playback:
 
 def _load_kernels(models: Iterable[Model]) -> None:
     """Compile or load before the clock starts, or the first model would look slow."""
+    steps = Steps(np.arange(2), np.ones(2, bool), np.arange(2), np.ones(2), [0, 1])
     for kind in set(map(type, models)):
-        kind().progressive_many(np.eye(2), [0, 1])
+        kind().run(Table.from_numbers([0, 1], np.eye(2)), steps)
 
 
 def _leading(block: Block) -> Block:
