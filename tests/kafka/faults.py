@@ -25,7 +25,8 @@ def survive_faults(kafka, samples, kills, workers, seed):
     rng.shuffle(faults)
     events = labelled(samples, seed)
     kafka.create(PARTITIONS, kafka.topic, kafka.labels)
-    flags = ["--labels-topic", kafka.labels, "--model", "qda"]
+    # With checkpoints this far apart, most kills destroy work that is not yet saved.
+    flags = ["--labels-topic", kafka.labels, "--model", "qda", "--checkpoint-interval", 2]
     running = [kafka.worker(*flags) for _ in range(workers)]
     late = []
     for turn, fault in enumerate(faults):
