@@ -30,6 +30,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A kernel that mostly calls others. Each level of calls would optimise them all once more."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry(function: Function, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache it on disk with all that it calls."""
     name = f"{function.__name__}_{nogil:d}_{_SOURCES:08x}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import inlined, kernel
 from streamgda.kernels.covariance import groups
 from streamgda.kernels.gaps import invert_smaller_block, quadratic, split_features
 from streamgda.kernels.linalg import dot, multiply, multiply_in_logs, new_block
@@ -14,7 +14,7 @@ from streamgda.kernels.state import DIAGONAL, POOLED, Floats, Member
 FARTHEST = 1e300  # a squared distance that overflowed
 
 
-@kernel
+@inlined
 def score(member: Member) -> None:
     """Set `member.score` and `member.distance`."""
     memory, budget = member.memory, member.budget

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.kernels.compile import entry, kernel
+from streamgda.kernels.compile import entry, inlined, kernel
 from streamgda.kernels.counts import weigh_evidence
 from streamgda.kernels.covariance import groups, refill
 from streamgda.kernels.density import score
@@ -44,7 +44,7 @@ def _scores(core: Core) -> Floats:
     return core.score if len(core.members) > 1 else core.members[0].score
 
 
-@kernel
+@inlined
 def _predict(core: Core) -> int:
     """Score the sample, and return its best class."""
     classes = _classes(core)

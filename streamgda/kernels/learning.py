@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import inlined, kernel
 from streamgda.kernels.counts import advance_tally, count_sample
 from streamgda.kernels.covariance import groups, refill
 from streamgda.kernels.gaps import impute
@@ -15,7 +15,7 @@ from streamgda.kernels.scale import rescale_drifted
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Core, Floats, Member
 
 
-@kernel
+@inlined
 def learn(core: Core, k: int, weight: float) -> None:
     age(core, 1.0)
     if core.sample.gaps[0]:
@@ -64,7 +64,7 @@ def _fade(cells: Floats, factor: float) -> None:
         cells[i] *= factor
 
 
-@kernel
+@inlined
 def _absorb(member: Member, k: int) -> None:
     """Add the sample's residual to the scatter matrices, and to the inverses that are fresh."""
     memory, residual, budget = member.memory, member.delta, member.budget
@@ -102,7 +102,7 @@ def _follow_means(member: Member, learnt: int) -> None:
     project(member, learnt)
 
 
-@kernel
+@inlined
 def _settle(member: Member, k: int) -> None:
     """Follow the scales, fills and divisors that the sample moved."""
     status, budget = member.memory.status[0], member.budget

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast, dataclass_transform
 
 import numba
@@ -59,44 +59,38 @@ class AddressTable:
     """The words of a struct and of all that it refers to. `address` is for `pointer_to`."""
 
     def __init__(self, root: Any) -> None:
-        self._root = root
-        self._held: list[Any] = []
-        self._words = np.zeros(len(self._list_words(0, [])), np.int64)
+        self._parts = [root]  # structs and lists of them, in the order of their words
+        self._starts = {id(root): 0}
+        size = sum(map(_word_count, _values(root)))
+        for part in self._parts:
+            for value in _values(part):
+                if not isinstance(value, np.ndarray | int | float) and id(value) not in self._starts:
+                    self._parts.append(value)
+                    self._starts[id(value)] = size
+                    size += sum(map(_word_count, _values(value)))
+        self._words = np.zeros(size, np.int64)
         # A float holds any address exactly, and Numba reads one faster than a large integer.
         self.address = float(self._words.ctypes.data)
         self.update()
 
     def update(self) -> None:
         """Follow changed fields. Until then, kernels see the old ones, which are kept alive."""
-        held: list[Any] = []
-        self._words[:] = np.array(self._list_words(int(self.address), held))  # atomic under the GIL
-        self._held = held
+        values = [value for part in self._parts for value in _values(part)]
+        words = np.array([word for value in values for word in self._spell(value)])
+        self._words[:] = words  # atomic under the GIL
+        self._held = values
 
-    def _list_words(self, base: int, held: list[Any]) -> list[int]:
-        words: list[int] = []
-        starts: dict[int, int] = {}
+    def _spell(self, value: Any) -> list[int]:
+        if isinstance(value, np.ndarray):
+            return [value.ctypes.data, *value.shape]
+        if isinstance(value, int | float):
+            return [value if isinstance(value, int) else np.float64(value).view(np.int64).item()]
+        address = int(self.address) + 8 * self._starts[id(value)]
+        return [address, len(value)] if isinstance(value, list) else [address]
 
-        def place(part: Any) -> int:
-            if id(part) not in starts:
-                values = part if isinstance(part, list) else vars(part).values()
-                start = starts[id(part)] = len(words)
-                words.extend([0] * sum(map(_word_count, values)))
-                own = [word for value in values for word in spell(value)]
-                words[start : start + len(own)] = own
-            return base + 8 * starts[id(part)]
 
-        def spell(value: Any) -> list[int]:
-            if isinstance(value, np.ndarray):
-                held.append(value)
-                return [value.ctypes.data, *value.shape]
-            if isinstance(value, int | float):
-                return [
-                    value if isinstance(value, int) else np.float64(value).view(np.int64).item()
-                ]
-            return [place(value), len(value)] if isinstance(value, list) else [place(value)]
-
-        place(self._root)
-        return words
+def _values(part: Any) -> Iterable[Any]:
+    return part if isinstance(part, list) else vars(part).values()
 
 
 def _word_count(value: Any) -> int:
