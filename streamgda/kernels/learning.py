@@ -10,9 +10,10 @@ from streamgda.kernels.covariance import groups, refill
 from streamgda.kernels.gaps import impute
 from streamgda.kernels.linalg import add_outer
 from streamgda.kernels.moments import advance, observe
-from streamgda.kernels.precision import add_to_matrix, follow_ridge, project, rebuild, set_divisor
+from streamgda.kernels.precision import project, rebuild, set_divisor
 from streamgda.kernels.scale import rescale_drifted
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Core, Floats, Member
+from streamgda.kernels.updates import add_to_matrix, apply_queue, follow_ridge
 
 
 @inlined
@@ -77,11 +78,13 @@ def _absorb(member: Member, k: int) -> None:
         add_outer(member.own, k, residual, 1.0, width)
     if member.shrinkage > 0:
         add_outer(member.pooled, 0, residual, 1.0, width)
-    if member.shape == POOLED and budget[0]:
-        _follow_means(member, k)
     for g in _touched(member, k, member.shrinkage > 0):
         if budget[g]:
             add_to_matrix(member, g, residual, 1.0 if g == own else member.shrinkage)
+            if member.shape == POOLED:  # its one matrix can wait for what `_settle` adds
+                _follow_means(member, k)
+            else:
+                apply_queue(member, g)
 
 
 @kernel
@@ -99,7 +102,12 @@ def _follow_means(member: Member, learnt: int) -> None:
                 if memory.recent.count[k, j] == 0:
                     for i in range(memory.sample.width):
                         projected[k, i] += shift * precision[0, j, i]
-    project(member, learnt)
+    stride = memory.status[0].stride
+    if stride:
+        for j in range(memory.sample.width):
+            projected[learnt, j] += stride * member.product[j]
+    else:
+        project(member, learnt)
 
 
 @inlined
@@ -113,5 +121,7 @@ def _settle(member: Member, k: int) -> None:
         refilled = status.uneven and refill(member, g, False)
         if budget[g] and (refilled or status.rescaled):
             follow_ridge(member, g)
+        if member.queued[0]:
+            apply_queue(member, g)
         if budget[g]:
             set_divisor(member, g)

@@ -12,6 +12,7 @@ from streamgda.kernels.state import Floats
 
 # From here on LAPACK repays the cost of a call through Python.
 LAPACK_SIZE = 72
+CACHED_ROWS = 32
 
 
 @kernel
@@ -48,6 +49,28 @@ def add_outer(matrices: Floats, g: int, vector: Floats, sign: float, width: int)
         factor = sign * vector[j]
         for i in range(width):
             matrices[g, j, i] += factor * vector[i]
+
+
+@kernel
+def add_products(
+    matrix: Floats, rows: int, left: Floats, right: Floats, count: int, width: int
+) -> None:
+    """matrix[:rows] += left[:count].T @ right[:count], in one pass through memory."""
+    for start in range(0, rows, CACHED_ROWS):
+        stop = min(start + CACHED_ROWS, rows)
+        for block in range(count >> 2):
+            a = 4 * block
+            for j in range(start, stop):
+                first, second = left[a, j], left[a + 1, j]
+                third, fourth = left[a + 2, j], left[a + 3, j]
+                for i in range(width):
+                    pair = first * right[a, i] + second * right[a + 1, i]
+                    matrix[j, i] += pair + third * right[a + 2, i] + fourth * right[a + 3, i]
+        for a in range(count & ~3, count):
+            for j in range(start, stop):
+                factor = left[a, j]
+                for i in range(width):
+                    matrix[j, i] += factor * right[a, i]
 
 
 @kernel

@@ -11,6 +11,8 @@ from streamgda.kernels.state import LEAST_WEIGHT, Floats, Memory, Moments
 # The lasting moments take no value further than this many standard deviations from the mean,
 # or one spike would swell the regulariser long after the recent moments have forgotten it.
 SPIKE = 64.0
+# While a squared mean is below this many variances, rounding it takes nothing from its step.
+FINE_MEAN = 2.0**20
 
 
 @kernel
@@ -35,10 +37,15 @@ def observe(memory: Memory, k: int, weight: float) -> None:
         lasting_weight = weight * 2.0 ** (status.elapsed / memory.lasting_half_life)
         _welford(lasting, k, memory.residual, lasting_weight, features, memory.residual)
     _welford(recent, k, sample.values, weight * status.unit, features, memory.residual)
-    memory.lost[k] += (status.unit - memory.lost[k]) * (weight * status.unit / recent.weight[k])
+    share = weight * status.unit / recent.weight[k]
+    memory.lost[k] += (status.unit - memory.lost[k]) * share
+    coarse, scale = 0, memory.scale
     for j in range(features):
+        coarse += (recent.mean[k, j] ** 2 > FINE_MEAN * scale[j]) & (scale[j] > 0)
         now = variance(count[k, j], mean[k, j], squares[k, j]) if count[k, j] > 0 else -1.0
         drift[j] *= 1.0 if now == before[j] else now / before[j]
+    exact = share < 0.5 and not (coarse or status.uneven)
+    status.stride = math.sqrt(share / (1 - share) / recent.weight[k]) if exact else 0.0
     if status.uneven:
         pool(memory)
 

@@ -1,4 +1,4 @@
-"""The inverse of each regularised covariance: updated by rank one, and rebuilt now and then."""
+"""The inverse of each regularised covariance: rebuilt from the statistics."""
 
 from __future__ import annotations
 
@@ -16,15 +16,11 @@ from streamgda.kernels.covariance import (
     smoothed,
     strength,
 )
-from streamgda.kernels.linalg import add_outer, dot, invert, multiply, multiply_in_logs, new_block
-from streamgda.kernels.state import DIAGONAL, IDLE, POOLED, Floats, Member
+from streamgda.kernels.linalg import invert, multiply, multiply_in_logs, new_block
+from streamgda.kernels.state import DIAGONAL, IDLE, POOLED, Member
 
 # A feature that the others explain to within this share of its variance makes a matrix singular.
 LEAST_PIVOT = 2.0**-36
-# An update that changes the determinant by a factor f loses log10(f) digits. Past this, rebuild.
-LARGEST_CHANGE = 1e4
-# A singular matrix is rebuilt sooner, since the sample may be the one that gives it full rank.
-LARGEST_CHANGE_IF_SINGULAR = 16.0
 
 
 @kernel
@@ -45,7 +41,7 @@ def rebuild(member: Member, g: int) -> None:
     block, inflation = new_block(size), 0.0
     while True:
         for j in range(features):
-            member.ridge[g, j] = _wanted_ridge(member, g, j)
+            member.ridge[g, j] = wanted_ridge(member, g, j)
         gather(member, g, active, size, block)
         for a in range(size):
             block[0, a, a] *= 1 + inflation
@@ -97,7 +93,7 @@ def set_divisor(member: Member, g: int) -> None:
 
 
 @kernel
-def _wanted_ridge(member: Member, g: int, j: int) -> float:
+def wanted_ridge(member: Member, g: int, j: int) -> float:
     scale: float = member.memory.scale[j]
     return strength(member, g) * scale + member.fill[g, j] if scale > 0 else IDLE
 
@@ -122,77 +118,3 @@ def project(member: Member, k: int) -> None:
     for j in range(width):
         offset[j] = mean[k, j] - centre[j]
     multiply(member.precision, 0, offset, width, member.projected[k])
-
-
-@kernel
-def add_to_matrix(member: Member, g: int, vector: Floats, share: float) -> None:
-    """Follow `scatter += share * outer(vector, vector)`, by Sherman and Morrison's formula."""
-    width, product = member.memory.sample.width, member.product
-    multiply(member.precision, g, vector, width, product)
-    change = 1 + share * dot(product, vector, width)
-    _add_to_inverse(member, g, -share / change, change, change)
-
-
-@kernel
-def _add_to_inverse(member: Member, g: int, factor: float, change: float, risk: float) -> None:
-    """precision += factor * outer(product, product), as the determinant grows by `change`."""
-    largest = LARGEST_CHANGE_IF_SINGULAR if member.singular[g] else LARGEST_CHANGE
-    if not 1 / largest < risk < largest:
-        member.budget[g] = 0
-        return
-    memory, product = member.memory, member.product
-    width, root, sign = memory.sample.width, math.sqrt(abs(factor)), math.copysign(1.0, factor)
-    for j in range(width):
-        product[j] *= root
-    add_outer(member.precision, g, product, sign, width)
-    member.budget[g] -= 1
-    if member.shape != POOLED:  # a determinant that all classes share decides nothing
-        member.log_det[g] += math.log(change)
-        return
-    mean, centre, projected = memory.recent.mean, member.centre, member.projected
-    for k in range(memory.status[0].classes):
-        along = 0.0
-        for j in range(width):
-            along += product[j] * (mean[k, j] - centre[j])
-        along *= sign
-        for j in range(width):
-            projected[k, j] += along * product[j]
-
-
-@kernel
-def follow_ridge(member: Member, g: int) -> None:
-    """Bring the inverse in line with changed scales and fills, one feature at a time."""
-    sample, ridge, product = member.memory.sample, member.ridge, member.product
-    changes = 0
-    for j in range(sample.features):
-        changes += _wanted_ridge(member, g, j) != ridge[g, j]
-    if changes > 4 + sample.features // 8:
-        member.budget[g] = 0
-    for j in range(sample.features):
-        had, wanted = ridge[g, j], _wanted_ridge(member, g, j)
-        if wanted == had or member.budget[g] == 0:
-            continue
-        ridge[g, j] = wanted
-        if wanted == IDLE:
-            member.budget[g] = 0
-        elif had == IDLE:
-            _admit(member, g, j)
-        else:
-            for i in range(sample.width):
-                product[i] = member.precision[g, j, i]
-            change = 1 + (wanted - had) * product[j]
-            _add_to_inverse(member, g, (had - wanted) / change, change, change)
-
-
-@kernel
-def _admit(member: Member, g: int, j: int) -> None:
-    """Border the inverse with a feature that has begun to vary."""
-    width, column, product = member.memory.sample.width, member.scratch, member.product
-    for i in range(width):
-        column[i] = scatter(member, g, j, i)
-    multiply(member.precision, g, column, width, product)
-    diagonal = column[j] + member.ridge[g, j]
-    unexplained = diagonal - dot(column, product, width)
-    product[j] = -1.0
-    member.centre[j] = member.memory.recent.mean[0, j]
-    _add_to_inverse(member, g, 1 / unexplained, unexplained, unexplained / diagonal)

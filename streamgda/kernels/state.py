@@ -1,9 +1,9 @@
 """Everything that the kernels read and write.
 
 Array axes are k for classes, d for numeric features, f for categorical features, v for their
-values, m for voters and g for groups: one for each covariance that a member keeps. Arrays have
-spare room along k, d, f and v, filled with zeros. Those marked `stored` are the model; the rest
-are caches and scratch space, rebuilt from them.
+values, m for voters, q for queued updates and g for groups: one for each covariance that a member
+keeps. Arrays have spare room along k, d, f and v, filled with zeros. Those marked `stored` are the
+model; the rest are caches and scratch space, rebuilt from them.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ STATUS = np.dtype(
         ("tally_elapsed", "f8"),
         ("unit", "f8"),  # what a new sample weighs: new ones grow so that old ones need not shrink
         ("faded", "f8"),  # the factor by which this step faded the moments
+        ("stride", "f8"),  # this step moved a mean by so many residuals; zero if not exactly so
         ("uneven", "?"),  # some feature was missing from some sample
         ("lacking", "?"),  # some class has never had a feature that another has had
         ("rescaled", "?"),  # this step changed a scale
@@ -120,6 +121,11 @@ class Member:
     inverse_variance: Floats = array("nd")
     centre: Floats = array("d")
     projected: Floats = array("ld")  # precision @ (mean - centre)
+    # Within a step, `precision` is still owed outer(signed, queue) for the first `queued` rows.
+    queued: Integers = array("1", np.int64)
+    queue: Floats = array("qd")
+    signed: Floats = array("qd")
+    along: Floats = array("ql")  # signed @ (mean - centre)
     budget: Integers = array("g", np.int64)  # updates left before a rebuild; zero when stale
     log_det: Floats = array("g")
     divisor: Floats = array("g")  # covariance = (scatter + ridge) / divisor

@@ -64,7 +64,10 @@ class AddressTable:
         size = sum(map(_word_count, _values(root)))
         for part in self._parts:
             for value in _values(part):
-                if not isinstance(value, np.ndarray | int | float) and id(value) not in self._starts:
+                if (
+                    not isinstance(value, np.ndarray | int | float)
+                    and id(value) not in self._starts
+                ):
                     self._parts.append(value)
                     self._starts[id(value)] = size
                     size += sum(map(_word_count, _values(value)))

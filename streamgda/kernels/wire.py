@@ -1,7 +1,8 @@
 """Reading a row that Python packed as a MessagePack array.
 
 One call to msgspec hands over every value with its type, for less than Python takes to check the
-types alone. The array holds the numeric features, then a code for each categorical one.
+types alone. The array holds the numeric features, then a code for each categorical one. A NumPy
+vector comes as one binary value, of big-endian floats.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from streamgda.kernels.state import Sample
 from streamgda.values import LARGEST
 
 NIL, FLOAT64, UINT8, UINT64, INT8, INT64, ARRAY16 = 0xC0, 0xCB, 0xCC, 0xCF, 0xD0, 0xD3, 0xDC
+BIN8, BIN32 = 0xC4, 0xC6
 LAST_POSITIVE_FIXINT, FIRST_NEGATIVE_FIXINT = 0x7F, 0xE0
 
 
@@ -22,14 +24,19 @@ LAST_POSITIVE_FIXINT, FIRST_NEGATIVE_FIXINT = 0x7F, 0xE0
 def unpack(packed: bytes, sample: Sample) -> bool:
     """Fill the sample. False if a value is anything but None or a number within range."""
     values, codes, features = sample.values, sample.codes, sample.features
-    long = packed[0] == ARRAY16
-    length = packed[1] << 8 | packed[2] if long else packed[0] & 15
+    head = packed[0]
+    vector = BIN8 <= head <= BIN32
+    if vector:
+        start = 1 + (1 << (head - BIN8))
+        length = (len(packed) - start) // 8
+    else:
+        start, length = (3, packed[1] << 8 | packed[2]) if head == ARRAY16 else (1, head & 15)
     if length != features + sample.texts:  # another thread has just added a feature
         return False
-    at, gaps = np.uint64(3 if long else 1), 0
+    at, gaps = np.uint64(start), 0
     for j in range(features + sample.texts):
-        tag = packed[at]
-        at += np.uint64(1)
+        tag = FLOAT64 if vector else packed[at]
+        at += np.uint64(not vector)
         if tag == FLOAT64:
             value = float(np.uint64(_big_endian(packed, at, 8)).view(np.float64))
             at += np.uint64(8)

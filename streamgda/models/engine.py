@@ -180,7 +180,7 @@ class Engine:
         axes = dict(zip("kdfv", sizes, strict=True), m=len(self.core.members) + 1) | {"1": 1}
         for path, part in self._parts():
             if isinstance(part, Member):
-                axes |= _member_axes(part, sizes.classes)
+                axes |= _member_axes(part, sizes)
             for field in _array_fields(part.__class__):
                 yield path, part, field, tuple(map(axes.__getitem__, field.metadata["axes"]))
 
@@ -233,7 +233,8 @@ def _array_fields(struct: type) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(struct) if field.metadata]
 
 
-def _member_axes(member: Member, classes: int) -> dict[str, int]:
+def _member_axes(member: Member, sizes: Sizes) -> dict[str, int]:
+    classes = sizes.classes
     groups = 1 if member.shape == POOLED else classes
     return {
         "g": groups,
@@ -241,6 +242,7 @@ def _member_axes(member: Member, classes: int) -> dict[str, int]:
         "o": classes if member.shape == PER_CLASS else 0,
         "s": int(member.shrinkage > 0),
         "n": classes if member.shape == DIAGONAL else 0,
+        "q": 0 if member.shape == DIAGONAL else min(max(padded(sizes.features // 16), 4), 32),
         "l": classes if member.shape == POOLED else 0,
     }
 

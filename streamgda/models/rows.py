@@ -51,11 +51,11 @@ def as_table(learnt: Learnt, x: Any) -> Table:
     return Table.from_rows([schema.checked(as_mapping(schema, x))], schema.declared)[0]
 
 
-def _read(schema: Schema, x: Any) -> tuple[list[Any], Names | None]:
+def _read(schema: Schema, x: Any) -> tuple[Any, Names | None]:
     if type(x) is dict:
         return schema.read(x)
     if type(x) is np.ndarray and x.shape == schema.plain_shape == (schema.names.width,):
-        return x.tolist(), None
+        return x.astype(">f8").data if x.dtype.kind in "fiu" else x.tolist(), None
     return schema.read(as_mapping(schema, x))
 
 
