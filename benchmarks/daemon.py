@@ -188,10 +188,10 @@ def _shared_run(kafka, client, count, size):
     for worker in workers:
         worker.wait_for("reading partitions")
     kafka.send(events(size), name)
-    memory = 0.0
+    memory = workers[0].megabytes()
     while kafka.size(f"{name}-predictions") < size:
-        memory = max(memory, workers[0].megabytes())
         time.sleep(0.2)
+        memory = max(memory, workers[0].megabytes())
     for worker in workers:
         worker.popen.terminate()
     return cpu_seconds(*workers), memory

@@ -137,12 +137,10 @@ class Table:
 
     def out_of_range(self) -> Reasons:
         cells = self.numbers.ravel("K")
-        if (
-            -LARGEST
-            <= np.fmin.reduce(cells, initial=0)
-            <= np.fmax.reduce(cells, initial=0)
-            <= LARGEST
-        ):
+        with np.errstate(over="ignore"):
+            if cells @ cells < LARGEST**2:  # the quickest pass, but a gap makes it NaN
+                return {}
+        if max(-np.fmin.reduce(cells, initial=0), np.fmax.reduce(cells, initial=0)) <= LARGEST:
             return {}
         return {
             row: too_large(self.numeric[column], self.numbers[row, column])

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import entry
+import numpy as np
+
+from streamgda.kernels.compile import entry, kernel
 from streamgda.kernels.state import Floats, Integers
+
+LOG_2 = math.log(2)
+LEAST_EXPONENT = -1022  # of a normal float
+# Taylor's series of 2**x, highest power first. It is within 1e-14 for |x| <= 1/2.
+POWER_SERIES = tuple(LOG_2**n / math.factorial(n) for n in range(11, -1, -1))
 
 
 @entry
@@ -50,3 +57,43 @@ def subtract_squares(whitened: Floats, offsets: Floats, scores: Floats) -> None:
             offset = offsets[k, axis]
             for row in range(scores.shape[1]):
                 scores[k, row] -= (whitened[k, axis, row] - offset) ** 2
+
+
+@entry
+def normalise(scores: Floats, intercepts: Floats, out: Floats, start: int, totals: Floats) -> None:
+    """out[:, start:] = the softmax of each column of scores + intercepts.
+
+    A column's total is NaN unless its best score is finite. Overwrites `scores`.
+    """
+    size = scores.shape[1]
+    tops = np.empty(size)
+    for row in range(size):
+        tops[row], totals[row] = -math.inf, 0.0
+    for k in range(len(out)):
+        for row in range(size):
+            score = scores[k, row] + intercepts[k]
+            scores[k, row] = score
+            tops[row] = np.maximum(score, tops[row])
+    for k in range(len(out)):
+        for row in range(size):
+            scores[k, row] = share = _exp(scores[k, row] - tops[row])
+            totals[row] += share
+    for row in range(size):
+        tops[row] = 1 / totals[row]
+    for k in range(len(out)):
+        shares = out[k, start:]
+        for row in range(size):
+            shares[row] = scores[k, row] * tops[row]
+
+
+@kernel
+def _exp(x: float) -> float:
+    """For x <= 0. Unlike `math.exp` it vectorises, and so takes a fifth of the time."""
+    exponent = x * (1 / LOG_2)
+    whole = np.rint(exponent if exponent > LEAST_EXPONENT else LEAST_EXPONENT)
+    rest, odd, even = exponent - whole, 0.0, 0.0
+    for n in range(0, len(POWER_SERIES), 2):  # two short chains are quicker than one long one
+        odd = odd * (rest * rest) + POWER_SERIES[n]
+        even = even * (rest * rest) + POWER_SERIES[n + 1]
+    scale = np.int64(np.int64(np.int32(whole)) + 1023 << 52).view(np.float64)
+    return 0.0 if exponent < LEAST_EXPONENT else float((odd * rest + even) * scale)

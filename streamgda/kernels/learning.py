@@ -15,6 +15,9 @@ from streamgda.kernels.scale import rescale_drifted
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Core, Floats, Member
 from streamgda.kernels.updates import add_to_matrix, apply_queue, follow_ridge
 
+# While a squared mean is below this many variances, rounding it takes nothing from its step.
+FINE_MEAN = 2.0**20
+
 
 @inlined
 def learn(core: Core, k: int, weight: float) -> None:
@@ -102,8 +105,12 @@ def _follow_means(member: Member, learnt: int) -> None:
                 if memory.recent.count[k, j] == 0:
                     for i in range(memory.sample.width):
                         projected[k, i] += shift * precision[0, j, i]
-    stride = memory.status[0].stride
-    if stride:
+    mean, scale, share, coarse = memory.recent.mean, memory.scale, memory.status[0].share, 0
+    for j in range(memory.sample.width):
+        coarse += (mean[learnt, j] ** 2 > FINE_MEAN * scale[j]) & (scale[j] > 0)
+    if share < 0.5 and not (coarse or memory.status[0].uneven):
+        # The mean moved along the residual, whose product with the precision is at hand.
+        stride = math.sqrt(share / (1 - share) / memory.recent.weight[learnt])
         for j in range(memory.sample.width):
             projected[learnt, j] += stride * member.product[j]
     else:

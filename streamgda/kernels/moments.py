@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import entry, kernel
 from streamgda.kernels.scale import variance
-from streamgda.kernels.state import LEAST_WEIGHT, Floats, Memory, Moments
+from streamgda.kernels.state import LEAST_WEIGHT, Floats, Integers, Memory, Moments
 
 # The lasting moments take no value further than this many standard deviations from the mean,
 # or one spike would swell the regulariser long after the recent moments have forgotten it.
 SPIKE = 64.0
-# While a squared mean is below this many variances, rounding it takes nothing from its step.
-FINE_MEAN = 2.0**20
 
 
 @kernel
@@ -37,15 +35,11 @@ def observe(memory: Memory, k: int, weight: float) -> None:
         lasting_weight = weight * 2.0 ** (status.elapsed / memory.lasting_half_life)
         _welford(lasting, k, memory.residual, lasting_weight, features, memory.residual)
     _welford(recent, k, sample.values, weight * status.unit, features, memory.residual)
-    share = weight * status.unit / recent.weight[k]
-    memory.lost[k] += (status.unit - memory.lost[k]) * share
-    coarse, scale = 0, memory.scale
+    status.share = weight * status.unit / recent.weight[k]
+    memory.lost[k] += (status.unit - memory.lost[k]) * status.share
     for j in range(features):
-        coarse += (recent.mean[k, j] ** 2 > FINE_MEAN * scale[j]) & (scale[j] > 0)
         now = variance(count[k, j], mean[k, j], squares[k, j]) if count[k, j] > 0 else -1.0
         drift[j] *= 1.0 if now == before[j] else now / before[j]
-    exact = share < 0.5 and not (coarse or status.uneven)
-    status.stride = math.sqrt(share / (1 - share) / recent.weight[k]) if exact else 0.0
     if status.uneven:
         pool(memory)
 
@@ -59,16 +53,37 @@ def _welford(
     for j in range(features):
         value, had, centre = values[j], count[k, j], mean[k, j]
         present = value == value
-        delta = value - centre if present else 0.0
-        share = weight / (had + weight)
-        # Step from the heavier side, so that a faded mean leaves no rounding error behind.
-        rest = had / (had + weight)
-        moved = centre + share * delta if share < 0.5 else value - rest * delta
-        scaled = delta * math.sqrt(weight * rest)
+        moved, scaled = _join(had, centre, weight, value if present else centre)
         residual[j] = scaled
         squares[k, j] += scaled * scaled
-        mean[k, j] = moved if present else centre
-        count[k, j] = had + weight if present else had
+        mean[k, j] = moved
+        count[k, j] = had + weight * present
+
+
+@kernel
+def _join(had: float, mean: float, weight: float, value: float) -> tuple[float, float]:
+    """The mean of both, and the root of what the gap between them adds to the sum of squares."""
+    delta, share, rest = value - mean, weight / (had + weight), had / (had + weight)
+    # Step from the heavier side, so that a faded mean leaves no rounding error behind.
+    moved = mean + share * delta if share < 0.5 else value - rest * delta
+    return moved, delta * math.sqrt(weight * rest)
+
+
+@entry
+def join_rows(
+    ours: tuple[Floats, ...], classes: Integers, theirs: tuple[Floats, ...], owed: Floats
+) -> None:
+    """Add their counts, means and sums of squares to ours, a row for each of `classes`."""
+    (count, mean, squares), (their_count, their_mean, their_squares) = ours, theirs
+    for row in range(len(classes)):
+        k = classes[row]
+        for j in range(owed.shape[1]):
+            weight = their_count[row, j]
+            moved, scaled = _join(count[k, j], mean[k, j], weight, their_mean[row, j])
+            owed[row, j] = scaled = scaled if weight > 0 else 0.0
+            squares[k, j] += their_squares[row, j] + scaled * scaled
+            mean[k, j] = moved if weight > 0 else mean[k, j]
+            count[k, j] += weight
 
 
 @kernel

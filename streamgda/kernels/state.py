@@ -35,7 +35,7 @@ STATUS = np.dtype(
         ("tally_elapsed", "f8"),
         ("unit", "f8"),  # what a new sample weighs: new ones grow so that old ones need not shrink
         ("faded", "f8"),  # the factor by which this step faded the moments
-        ("stride", "f8"),  # this step moved a mean by so many residuals; zero if not exactly so
+        ("share", "f8"),  # the latest sample's share of its class's weight
         ("uneven", "?"),  # some feature was missing from some sample
         ("lacking", "?"),  # some class has never had a feature that another has had
         ("rescaled", "?"),  # this step changed a scale

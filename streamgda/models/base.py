@@ -144,16 +144,12 @@ class Model(base.Classifier):
 
     def predict_many(self, X: Any) -> Any:
         batch = Batch(X, self._learnt.schema)
-        return batch.labels(
-            self.classes, bulk_predicting.predict(self._learnt, batch.checked(), False)
-        )
+        return batch.labels(self.classes, bulk_predicting.predict(self._learnt, batch, False))
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column for each of `classes`."""
         batch = Batch(X, self._learnt.schema)
-        return batch.matrix(
-            bulk_predicting.predict(self._learnt, batch.checked(), True), self.classes
-        )
+        return batch.matrix(bulk_predicting.predict(self._learnt, batch, True), self.classes)
 
     def predict_log_proba_many(self, X: Any) -> Any:
         batch = Batch(X, self._learnt.schema)

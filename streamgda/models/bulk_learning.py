@@ -11,7 +11,7 @@ from streamgda.kernels.blocks import copy_transposed, sum_residuals
 from streamgda.kernels.compile import read_only
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, Floats, Integers
 from streamgda.models.learnt import Learnt
-from streamgda.models.merging import Part, join_moments, join_owed, square
+from streamgda.models.merging import Part, as_slice, join_moments, join_owed, square
 from streamgda.models.running import by_row, slots_of
 from streamgda.models.schema import Names
 from streamgda.steps import Steps
@@ -68,7 +68,7 @@ def learn(learnt: Learnt, table: Table, steps: Steps, width: int) -> bool:
         slots_of(schema.class_slots, names.classes),
         slots_of(schema.numeric, names.numeric),
     )
-    cells, columns = square(slots), np.argsort(slots)
+    cells, columns = square(slots), as_slice(np.argsort(slots))
     for k, scatter, rows in zip(
         classes, scatters, excess if member.shape == PER_CLASS else [excess], strict=False
     ):
@@ -77,7 +77,7 @@ def learn(learnt: Learnt, table: Table, steps: Steps, width: int) -> bool:
             member.own[k][cells] += scatter
         if len(member.pooled):
             member.pooled[0][cells] += scatter
-    count = np.broadcast_to(weight[:, None], origins.shape)
+    count = np.repeat(weight[:, None], len(slots), axis=1)
     part = Part(weight, count, origins[:, columns], centred[:, columns])
     join_owed(member, classes, join_moments(memory.recent, classes, part))
     memory.lost[classes] = 1.0

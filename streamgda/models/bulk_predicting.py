@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.kernels.blocks import subtract_squares
+from streamgda.kernels.blocks import normalise, subtract_squares
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Floats, Integers, Member
 from streamgda.models import running
+from streamgda.models.frames import Batch
 from streamgda.models.learnt import Learnt
+from streamgda.models.merging import as_slice
 from streamgda.table import Table
+from streamgda.values import LARGEST
 
 FEWEST_ROWS = 64
 CHUNK_CELLS = 2**16  # stays in the processor's cache from BLAS to the softmax
 TRIANGLE_STEP = 64
 # Multiplied out, a score is a difference of large terms. Past this size it would lose digits.
 LARGEST_TERM = 1e5
+# Times this, a number out of range overflows, whatever else is in the sum.
+OVERFLOW = sys.float_info.max / LARGEST * 4
 
-Scorer = Callable[[Floats], Floats]  # (rows, columns) to (classes, rows)
+
+class Scorer(NamedTuple):
+    intercepts: Floats
+    # From (rows, columns) to (classes, rows). A further row may follow, which is finite only where
+    # the numbers are in range: BLAS then checks them, with no pass of our own.
+    score: Callable[[Floats], Floats]
+    checks_range: bool = False
 
 
-def predict(learnt: Learnt, table: Table, with_probabilities: bool) -> NDArray[Any]:
+def predict(learnt: Learnt, batch: Batch, with_probabilities: bool) -> NDArray[Any]:
     """Each row's probabilities, or else the index of its best class."""
 
     def by_kernel(part: Table) -> NDArray[Any]:
@@ -33,29 +45,30 @@ def predict(learnt: Learnt, table: Table, with_probabilities: bool) -> NDArray[A
         )
         return outcome.probabilities if with_probabilities else outcome.best
 
-    score = _scorer(learnt, table)
-    if score is None:
-        return by_kernel(table)
-    classes = learnt.engine.sizes.classes
+    scorer = _scorer(learnt, batch.table)
+    if scorer is None:
+        return by_kernel(batch.checked())
+    table = batch.table if scorer.checks_range else batch.checked()
+    classes, width = len(scorer.intercepts), len(table.numeric)
     answers = (
         np.empty((classes, len(table))) if with_probabilities else np.empty(len(table), np.int64)
     )
-    tops = np.empty(len(table))
-    size = max(CHUNK_CELLS // max(classes, len(table.numeric)), 512)
+    finished = np.empty(len(table), np.bool_)
+    # BLAS reads all of the model for each chunk, so a large one needs more rows to repay that.
+    size = max(CHUNK_CELLS // max(classes, width), 520, 2 * min(classes, width))
     with np.errstate(all="ignore"):
         for start in range(0, len(table), size):
             rows = slice(start, start + size)
-            scores = score(table.numbers[rows])
-            scores.max(axis=0, out=tops[rows])
+            scores = scorer.score(table.numbers[rows])
             if with_probabilities:
-                scores -= tops[rows]
-                np.exp(scores, out=scores)
-                np.divide(scores, scores.sum(axis=0), out=answers[:, rows])
+                witness = np.empty(scores.shape[1])
+                normalise(scores, scorer.intercepts, answers, start, witness)
             else:
-                answers[rows] = scores.argmax(axis=0)
-    unfinished = np.flatnonzero(~np.isfinite(tops))  # rows with gaps, or too far out
-    if len(unfinished):
-        answers.T[unfinished] = by_kernel(table.take(unfinished))
+                scores[:classes] += scorer.intercepts[:, None]
+                witness, answers[rows] = scores[:classes].max(0), scores[:classes].argmax(0)
+            np.isfinite(witness + scores[-1] if scorer.checks_range else witness, finished[rows])
+    if not finished.all():  # rows with gaps, or too far out
+        answers.T[~finished] = by_kernel(batch.checked().take(np.flatnonzero(~finished)))
     return answers.T
 
 
@@ -77,22 +90,17 @@ def _scorer(learnt: Learnt, table: Table) -> Scorer | None:
 
 
 def _linear(member: Member, classes: int, slots: Integers) -> Scorer | None:
-    centre = member.centre[slots]
-    means = member.memory.recent.mean[:classes, slots] - centre
-    slopes = member.divisor[0] * member.projected[:classes, slots]
-    if np.abs(slopes * means).sum(axis=1).max() > LARGEST_TERM:
+    centre, weights = member.centre[slots], np.empty((classes + 1, len(slots)))
+    slopes, weights[-1] = weights[:-1], OVERFLOW
+    np.multiply(member.projected[:classes, as_slice(slots)], member.divisor[0], out=slopes)
+    terms = member.memory.recent.mean[:classes, as_slice(slots)] - centre
+    terms *= slopes
+    intercepts = member.memory.log_prior[:classes] - 0.5 * terms.sum(axis=1)
+    if np.abs(terms, out=terms).sum(axis=1).max() > LARGEST_TERM:
         return None
-    intercepts = member.memory.log_prior[:classes] - 0.5 * (slopes * means).sum(axis=1)
-    near_zero = (np.abs(slopes) @ np.abs(centre)).max() < LARGEST_TERM
-    if near_zero:
-        intercepts -= slopes @ centre
-
-    def score(numbers: Floats) -> Floats:
-        scores: Floats = slopes @ (numbers if near_zero else numbers - centre).T
-        scores += intercepts[:, None]
-        return scores
-
-    return score
+    if (np.abs(slopes, out=terms) @ np.abs(centre)).max() < LARGEST_TERM:
+        return Scorer(intercepts - slopes @ centre, lambda numbers: weights @ numbers.T, True)
+    return Scorer(intercepts, lambda numbers: slopes @ (numbers - centre).T)
 
 
 def _diagonal(member: Member, classes: int, slots: Integers) -> Scorer | None:
@@ -109,10 +117,9 @@ def _diagonal(member: Member, classes: int, slots: Integers) -> Scorer | None:
         centred = (numbers - centre).T
         scores = slopes @ centred
         scores -= curves @ np.square(centred, out=centred)
-        scores += intercepts[:, None]
         return scores
 
-    return score
+    return Scorer(intercepts, score)
 
 
 def _quadratic(member: Member, classes: int, slots: Integers) -> Scorer | None:
@@ -142,7 +149,7 @@ def _quadratic(member: Member, classes: int, slots: Integers) -> Scorer | None:
 
     def score(numbers: Floats) -> Floats:
         centred = (numbers - centre).T
-        scores = np.repeat(intercepts[:, None], len(numbers), axis=1)
+        scores = np.zeros((classes, len(numbers)))
         together = max(4 * CHUNK_CELLS // (min(width, TRIANGLE_STEP) * len(numbers)), 1)
         for start in stacks:
             axes = slice(start, start + TRIANGLE_STEP)
@@ -155,4 +162,4 @@ def _quadratic(member: Member, classes: int, slots: Integers) -> Scorer | None:
                 )
         return scores
 
-    return score
+    return Scorer(intercepts, score)

@@ -116,12 +116,24 @@ def _as_frame(data: Any) -> nw.DataFrame[Any]:
 def _read_frame(frame: nw.DataFrame[Any], schema: Schema) -> tuple[Table, Reasons]:
     names = frame.columns
     schema.check_not_positional(names)
-    if frame.implementation.is_pandas_like() and schema.declared.isdisjoint(names):
-        native = frame.to_native()
-        if all(dtype.kind in "fiu" for dtype in set(native.dtypes)):
-            return Table.from_numbers(names, native.to_numpy(np.float64)), {}
+    numbers = _all_numbers(frame) if names and schema.declared.isdisjoint(names) else None
+    if numbers is not None:
+        return Table.from_numbers(names, numbers), {}
     columns = {column.name: _values(column) for column in frame.iter_columns()}
     return Table.from_columns(columns, len(frame), schema.declared)
+
+
+def _all_numbers(frame: nw.DataFrame[Any]) -> Any:
+    """A frame of nothing but numbers as one matrix, which is far quicker than column by column."""
+    native = frame.to_native()
+    if frame.implementation.is_pandas_like():
+        plain = all(dtype.kind in "fiu" for dtype in set(native.dtypes))
+        return native.to_numpy(np.float64) if plain else None
+    if frame.implementation.is_polars():
+        dtypes, double = set(native.dtypes), nw.get_native_namespace(frame).Float64
+        if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+            return (native if dtypes == {double} else native.cast(double)).to_numpy()
+    return None
 
 
 def _values(series: nw.Series[Any]) -> Column:

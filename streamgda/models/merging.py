@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgda.errors import LimitError
+from streamgda.kernels.moments import join_rows
 from streamgda.kernels.state import Floats, Integers, Member, Memory, Moments
 from streamgda.models.learnt import Learnt
 from streamgda.models.schema import Names
@@ -25,17 +26,11 @@ class Part:
 
 def join_moments(moments: Moments, classes: Integers, part: Part) -> Floats:
     """Add a part. Returns, by class, the vector whose outer product the scatter is still owed."""
-    cells = classes, slice(part.count.shape[1])
-    had, mean = moments.count[cells], moments.mean[cells]
-    total = had + part.count
-    share = np.divide(part.count, total, out=np.zeros_like(total), where=total > 0)
-    rest = np.divide(had, total, out=np.ones_like(total), where=total > 0)
-    delta = part.mean - mean
-    owed: Floats = delta * np.sqrt(had * share)
+    owed = np.empty(part.mean.shape)
+    ours = moments.count, moments.mean, moments.squares
+    theirs = tuple(map(np.ascontiguousarray, (part.count, part.mean, part.squares)))
+    join_rows(ours, np.ascontiguousarray(classes), theirs, owed)
     moments.weight[classes] += part.weight
-    moments.count[cells] = total
-    moments.mean[cells] = np.where(share < 0.5, mean + share * delta, part.mean - rest * delta)
-    moments.squares[cells] += part.squares + owed * owed
     return owed
 
 
@@ -48,11 +43,15 @@ def join_owed(member: Member, classes: Integers, owed: Floats) -> None:
             member.own[k, :size, :size] += np.outer(vector, vector)
 
 
+def as_slice(slots: Integers) -> slice | Integers:
+    """An index of those slots: a slice where that will do, since it is far quicker."""
+    return slice(len(slots)) if np.array_equal(slots, np.arange(len(slots))) else slots
+
+
 def square(slots: Integers) -> Any:
-    """The index of those rows and columns; a slice where that will do, since it is far quicker."""
-    if np.array_equal(slots, np.arange(len(slots))):
-        return slice(len(slots)), slice(len(slots))
-    return np.ix_(slots, slots)
+    """The index of those rows and columns."""
+    index = as_slice(slots)
+    return (index, index) if isinstance(index, slice) else np.ix_(slots, slots)
 
 
 class _Match(NamedTuple):

@@ -153,6 +153,7 @@ def examine(learnt: Learnt, table: Table) -> tuple[Floats, Floats]:
 
 def fresh_member(learnt: Learnt) -> Member:
     """The first member, with its inverses and priors up to date."""
-    if learnt.schema.class_slots:
+    member, classes = learnt.engine.core.members[0], learnt.engine.sizes.classes
+    if classes and not (member.memory.status["priors_fresh"] and member.budget[:classes].all()):
         run(learnt, Table.from_numbers([], np.empty((1, 0))), only_predict(1))
-    return learnt.engine.core.members[0]
+    return member
