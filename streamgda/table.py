@@ -138,7 +138,7 @@ class Table:
     def out_of_range(self) -> Reasons:
         cells = self.numbers.ravel("K")
         with np.errstate(over="ignore"):
-            if cells @ cells < LARGEST**2:  # the quickest pass, but a gap makes it NaN
+            if np.einsum("i,i", cells, cells) < LARGEST**2:  # one pass, but a gap makes it NaN
                 return {}
         if max(-np.fmin.reduce(cells, initial=0), np.fmax.reduce(cells, initial=0)) <= LARGEST:
             return {}

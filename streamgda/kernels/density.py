@@ -7,7 +7,7 @@ import math
 from streamgda.kernels.compile import inlined, kernel
 from streamgda.kernels.covariance import groups
 from streamgda.kernels.gaps import invert_smaller_block, quadratic, split_features
-from streamgda.kernels.linalg import dot, multiply, multiply_in_logs, new_block
+from streamgda.kernels.linalg import dot, multiply, multiply_in_logs, new_block, quadratic_form
 from streamgda.kernels.precision import rebuild
 from streamgda.kernels.state import DIAGONAL, POOLED, Floats, Member
 
@@ -91,12 +91,11 @@ def _measure_complete(member: Member) -> int:
                 total += (values[j] - mean[k, j]) * (shared[j] - projected[k, j])
             distance[k], scores[k] = divisor[0] * total, 0.0
     else:
-        delta, product, precision = member.delta, member.product, member.precision
+        delta, precision = member.delta, member.precision
         log_det, log_divisor = member.log_det, member.log_divisor
         for k in range(status.classes):
             _subtract(values, mean, k, width, delta)
-            multiply(precision, k, delta, width, product)
-            distance[k] = divisor[k] * dot(delta, product, width)
+            distance[k] = divisor[k] * quadratic_form(precision, k, delta, width)
             scores[k] = log_det[k] - status.active * log_divisor[k]
     return int(status.active)
 

@@ -43,6 +43,20 @@ def multiply(matrices: Floats, g: int, vector: Floats, width: int, out: Floats) 
 
 
 @kernel
+def quadratic_form(matrices: Floats, g: int, vector: Floats, width: int) -> float:
+    """vector @ matrices[g] @ vector, reading only half of a symmetric matrix."""
+    total = 0.0
+    for block in range(width >> 2):
+        j = 4 * block
+        first, second, third, fourth = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
+        for i in range(j + 4):
+            pair = first * matrices[g, j, i] + second * matrices[g, j + 1, i]
+            column = pair + third * matrices[g, j + 2, i] + fourth * matrices[g, j + 3, i]
+            total += column * vector[i] * (2.0 if i < j else 1.0)
+    return total
+
+
+@kernel
 def add_outer(matrices: Floats, g: int, vector: Floats, sign: float, width: int) -> None:
     """matrices[g] += sign * outer(vector, vector), which stays exactly symmetric if sign is ±1."""
     for j in range(width):

@@ -50,7 +50,7 @@ def predict(learnt: Learnt, batch: Batch, with_probabilities: bool) -> NDArray[A
         return by_kernel(batch.checked())
     table = batch.table if scorer.checks_range else batch.checked()
     classes, width = len(scorer.intercepts), len(table.numeric)
-    answers = (
+    answers: NDArray[Any] = (
         np.empty((classes, len(table))) if with_probabilities else np.empty(len(table), np.int64)
     )
     finished = np.empty(len(table), np.bool_)

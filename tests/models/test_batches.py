@@ -97,6 +97,27 @@ def test_large_batches_agree_with_rows(kind, features, layout):
 
 
 @single_models
+def test_the_smallest_probabilities_of_a_batch_keep_their_digits(kind):
+    matrix, labels = clouds(300, 2, 3)
+    model = kind()
+    model.learn_many(matrix, labels)
+    queries = matrix * np.geomspace(1, 1000, 300)[:, None]
+    expected = np.exp(model.predict_log_proba_many(queries))
+    assert ((expected > 1e-300) & (expected < 1e-100)).any()
+    np.testing.assert_allclose(model.predict_proba_many(queries), expected, 1e-7, 1e-307)
+
+
+def test_polars_numbers_of_any_width_are_read_as_they_are():
+    dtypes = [pl.Int8, pl.UInt64, pl.Int64, pl.Float32]
+    rows = [(1, 2**63, -(2**40), 0.5), (None, 2**62, 3, None), (-3, 7, None, 2.25)]
+    model = NaiveBayes()
+    model.learn_many(
+        pl.DataFrame(rows, dict(zip("abcd", dtypes, strict=True)), orient="row"), [0] * 3
+    )
+    np.testing.assert_allclose(model.means[0], np.nanmean(np.array(rows, float), axis=0))
+
+
+@single_models
 def test_columns_are_matched_by_name(kind):
     matrix, labels = clouds(300, 4, 3)
     frame = pd.DataFrame(matrix, columns=list("dbca"))
@@ -119,18 +140,20 @@ def test_an_empty_batch_and_an_empty_model(kind):
 
 
 @pytest.mark.parametrize("kind", [LDA, QDA, NaiveBayes])
-@pytest.mark.parametrize("bad", [np.inf, -1e200])
+@pytest.mark.parametrize("bad", [np.inf, -1e200, 1.001e140])
 def test_a_bad_cell_in_a_large_array_is_found(kind, bad):
     matrix, labels = clouds(500, 3, 2)
     model = kind()
     model.learn_many(matrix, labels)
     before = model.to_bytes()
-    matrix[321, 2] = bad
+    matrix[321, 1:] = bad, -bad
     for call in (
         lambda: model.learn_many(matrix, labels),
         lambda: model.predict_proba_many(matrix),
+        lambda: model.predict_many(matrix),
+        lambda: model.predict_many(np.asfortranarray(matrix)),
     ):
-        with pytest.raises(BadValueError, match="row 321: feature 2"):
+        with pytest.raises(BadValueError, match="row 321: feature 1"):
             call()
     assert model.to_bytes() == before
 
