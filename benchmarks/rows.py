@@ -28,7 +28,7 @@ def step_through(model, samples):
 
 
 def microseconds(makers, samples, rounds=7):
-    """For a predict and a learn, from an empty model, by maker."""
+    """For a predict and a learn, from a newly made model, by maker."""
     for make in makers:
         step_through(make(), samples[:5])  # compiles
     entrants = {make: lambda make=make: partial(step_through, make(), samples) for make in makers}
@@ -135,14 +135,24 @@ class SolveEachTime:
 
 
 def vectors():
-    matrix, labels = datasets.clouds(2_000, 512, 100)
-    samples, peer = (
-        list(zip(matrix, labels.tolist(), strict=True)),
-        partial(SolveEachTime, 512, 100),
-    )
-    times = microseconds([peer, LDA], samples)
-    row = [times[peer], times[LDA], times[peer] / times[LDA]]
-    show("Vectors of 512 features, 100 classes", ["NumPy, µs", "LDA, µs", "×"], [row])
+    """Early in a stream the regulariser's scales still move, and each move is one more update."""
+    matrix, labels = datasets.clouds(4_000, 512, 100)
+    samples = list(zip(matrix, labels.tolist(), strict=True))
+    early, late, peer = samples[:2_000], samples[2_000:], partial(SolveEachTime, 512, 100)
+
+    def after_the_early_ones(make):
+        model = make()
+        for x, y in early:
+            model.learn_one(x, y)
+        return model
+
+    later = [partial(after_the_early_ones, make) for make in (peer, LDA)]
+    runs = {"the first 2,000": ([peer, LDA], early), "the next 2,000": (later, late)}
+    rows = []
+    for name, run in runs.items():
+        numpy, ours = microseconds(*run).values()
+        rows.append([name, numpy, ours, numpy / ours])
+    show("Vectors of 512 features, 100 classes", ["samples", "NumPy, µs", "LDA, µs", "×"], rows)
 
 
 def forest():
