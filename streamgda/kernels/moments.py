@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.compile import entry, kernel
-from streamgda.kernels.scale import variance
+from streamgda.kernels.scale import follow_variances, note_variances
 from streamgda.kernels.state import LEAST_WEIGHT, Floats, Integers, Memory, Moments
 
 # The lasting moments take no value further than this many standard deviations from the mean,
@@ -23,13 +23,10 @@ def freedom(memory: Memory, k: int, count: float) -> float:
 def observe(memory: Memory, k: int, weight: float) -> None:
     """Add the sample to class k, leaving its weighted residual in `memory.residual`."""
     status, sample, recent, lasting = memory.status[0], memory.sample, memory.recent, memory.lasting
-    features, before, drift = sample.features, memory.scratch, memory.drift
-    count, mean, squares = lasting.count, lasting.mean, lasting.squares
+    features = sample.features
     status.classes = max(status.classes, k + 1)
     status.uneven |= sample.gaps[0] > 0
-    for j in range(features):
-        was = variance(count[k, j], mean[k, j], squares[k, j])
-        before[j] = was if count[k, j] > 0 else -1.0  # a first value can move the scale too
+    note_variances(memory, k)
     if memory.half_life < math.inf:
         _clip_spikes(memory, k)
         lasting_weight = weight * 2.0 ** (status.elapsed / memory.lasting_half_life)
@@ -37,9 +34,7 @@ def observe(memory: Memory, k: int, weight: float) -> None:
     _welford(recent, k, sample.values, weight * status.unit, features, memory.residual)
     status.share = weight * status.unit / recent.weight[k]
     memory.lost[k] += (status.unit - memory.lost[k]) * status.share
-    for j in range(features):
-        now = variance(count[k, j], mean[k, j], squares[k, j]) if count[k, j] > 0 else -1.0
-        drift[j] *= 1.0 if now == before[j] else now / before[j]
+    follow_variances(memory, k)
     if status.uneven:
         pool(memory)
 

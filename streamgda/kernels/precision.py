@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numba
 import numpy as np
 
 from streamgda.kernels.compile import kernel
@@ -16,8 +17,8 @@ from streamgda.kernels.covariance import (
     smoothed,
     strength,
 )
-from streamgda.kernels.linalg import invert, multiply, multiply_in_logs, new_block
-from streamgda.kernels.state import DIAGONAL, IDLE, POOLED, Member
+from streamgda.kernels.linalg import LAPACK_SIZE, invert, multiply, multiply_in_logs, new_block
+from streamgda.kernels.state import DIAGONAL, IDLE, POOLED, Floats, Member
 
 # A feature that the others explain to within this share of its variance makes a matrix singular.
 LEAST_PIVOT = 2.0**-36
@@ -107,8 +108,20 @@ def _project_all(member: Member) -> None:
         heaviest = k if recent.weight[k] > recent.weight[heaviest] else heaviest
     for j in range(member.memory.sample.width):
         member.centre[j] = recent.mean[heaviest, j]
-    for k in range(classes):
-        project(member, k)
+    if member.memory.sample.width < LAPACK_SIZE:
+        for k in range(classes):
+            project(member, k)
+    else:
+        mean, centre = recent.mean[:classes], member.centre
+        precision, projected = member.precision[0], member.projected[:classes]
+        with numba.objmode():
+            _project_with_blas(mean, centre, precision, projected)
+
+
+def _project_with_blas(mean: Floats, centre: Floats, precision: Floats, out: Floats) -> None:
+    from scipy.linalg import blas  # the library whose threads the inversion has just woken
+
+    out[:] = blas.dgemm(1.0, precision.T, (mean - centre).T).T
 
 
 @kernel

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
-from streamgda.kernels.state import Memory
+from streamgda.kernels.compile import inlined, kernel
+from streamgda.kernels.linalg import multiply_in_logs
+from streamgda.kernels.state import Memory, Moments
 
 # Small integers have variances that lie exactly on a boundary at 0 or at 0.5.
 ROUNDING_OFFSET = 0.47
+UNSEEN = -1.0  # the variance of a feature in a class that has never had it
 
 
 @kernel
@@ -23,19 +25,49 @@ def variance(count: float, mean: float, squares: float) -> float:
 
 
 @kernel
+def _class_variance(moments: Moments, k: int, j: int) -> float:
+    count = moments.count[k, j]
+    within = variance(count, moments.mean[k, j], moments.squares[k, j])
+    return within if count > 0 else UNSEEN
+
+
+@inlined
+def note_variances(memory: Memory, k: int) -> None:
+    """Keep class k's variances in `memory.scratch`, before a sample changes them."""
+    for j in range(memory.sample.features):
+        memory.scratch[j] = _class_variance(memory.lasting, k, j)
+
+
+@inlined
+def follow_variances(memory: Memory, k: int) -> None:
+    """Multiply `drift` by the change in class k's variances, without a look at other classes."""
+    before, drift, firsts = memory.scratch, memory.drift, 0
+    for j in range(memory.sample.features):
+        now = _class_variance(memory.lasting, k, j)
+        drift[j] *= now / before[j] if before[j] > 0 else 1.0
+        firsts += (before[j] <= 0) & (now != before[j])
+    for j in range(memory.sample.features if firsts else 0):
+        now = _class_variance(memory.lasting, k, j)
+        if before[j] <= 0 and now != before[j]:
+            if memory.scale[j] == 0:
+                drift[j] = math.nan
+            elif now > 0:  # one more factor, against the least and most that round to the scale
+                drift[j] *= now / (memory.scale[j] * 2.0**-ROUNDING_OFFSET)
+                memory.drift_high[j] *= 2
+
+
+@kernel
 def rescale(memory: Memory, j: int) -> None:
     """Set feature j's scale from the geometric mean of the classes' non-zero variances."""
-    status, moments = memory.status[0], memory.lasting
-    count, mean, squares = moments.count, moments.mean, moments.squares
-    varying, logs = 0, 0.0
+    status, varying, log, product = memory.status[0], 0, 0.0, 1.0
     for k in range(status.classes):
-        within = variance(count[k, j], mean[k, j], squares[k, j])
+        within = _class_variance(memory.lasting, k, j)
         if within > 0:
             varying += 1
-            logs += math.log2(within)
+            log, product = multiply_in_logs(log, product, within)
     low, high, scale = 0.5, 2.0, 0.0
     if varying:
-        position = logs / varying + ROUNDING_OFFSET
+        position = (log + math.log(product)) / math.log(2) / varying + ROUNDING_OFFSET
         scale = 2.0 ** float(math.floor(position))
         # How far the product of the variances can move before the rounding falls another way.
         slack = position - math.floor(position)

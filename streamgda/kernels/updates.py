@@ -16,6 +16,8 @@ from streamgda.kernels.state import IDLE, POOLED, Floats, Member
 
 # An update that changes the determinant by a factor f loses log10(f) digits. Past this, rebuild.
 LARGEST_CHANGE = 1e4
+# Early in a stream, an ordinary sample changes it by several times the number of features.
+LARGEST_CHANGE_A_FEATURE = 64.0
 # A singular matrix is rebuilt sooner, since the sample may be the one that gives it full rank.
 LARGEST_CHANGE_IF_SINGULAR = 16.0
 
@@ -32,7 +34,8 @@ def add_to_matrix(member: Member, g: int, vector: Floats, share: float) -> None:
 @kernel
 def _enqueue(member: Member, g: int, factor: float, change: float, risk: float) -> None:
     """precision += factor * outer(product, product), as the determinant grows by `change`."""
-    largest = LARGEST_CHANGE_IF_SINGULAR if member.singular[g] else LARGEST_CHANGE
+    largest = max(LARGEST_CHANGE, LARGEST_CHANGE_A_FEATURE * member.memory.sample.features)
+    largest = LARGEST_CHANGE_IF_SINGULAR if member.singular[g] else largest
     if not 1 / largest < risk < largest:
         member.budget[g] = 0
         return

@@ -76,6 +76,18 @@ def test_updated_inverses_predict_as_fresh_ones_at_every_stage(kind, settings, m
             assert_same_answers(model, model.copy(), [rows[step - 1], rows[-1]])
 
 
+@pytest.mark.parametrize(("kind", "features"), [(NaiveBayes, 30), (QDA, 6), (LDA, 6), (LDA, 300)])
+def test_the_same_holds_while_most_classes_have_a_sample_or_two(kind, features):
+    matrix, labels = clouds(450, features, 150, separation=0.2 * features**-0.5)
+    matrix[::40] *= 4  # far enough out to strain an update
+    model, rows = kind(), list(matrix)
+    for step, (x, y) in enumerate(zip(rows, labels.tolist(), strict=True)):
+        model.predict_one(x)
+        model.learn_one(x, y)
+        if step % 15 == 0:
+            assert_same_answers(model, model.copy(), [rows[step - 1] / 9, rows[-1] / 9])
+
+
 @single_models
 @pytest.mark.parametrize("name", ["letter", "satimage"])
 def test_the_units_of_a_feature_barely_move_accuracy(kind, name):
