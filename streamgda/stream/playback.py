@@ -236,7 +236,7 @@ def _load_kernels(models: Iterable[Model]) -> None:
     """Compile or load before the clock starts, or the first model would look slow."""
     steps = Steps(np.arange(2), np.ones(2, bool), np.arange(2), np.ones(2), [0, 1])
     for kind in set(map(type, models)):
-        kind().run(Table.from_numbers([0, 1], np.eye(2)), steps)
+        kind().run(Table.from_numbers([0, 1], np.eye(2, order="F")), steps)
 
 
 def _leading(block: Block) -> Block:
