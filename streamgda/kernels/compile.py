@@ -17,17 +17,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba's cache watches a kernel's own file, but not the files of the kernels that it calls.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
-_OPTIONS = {
-    "error_model": "numpy",
-    # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "no_cfunc_wrapper": True,
-}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def summing(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they vectorise.
+
+    Use it sparingly: it may also turn `small + (large - large)` into zero.
+    """
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract", "nsz"}}
+    return cast(Function, register_jitable(**options)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import inlined, kernel
+from streamgda.kernels.compile import inlined, kernel, summing
 from streamgda.kernels.covariance import groups
 from streamgda.kernels.gaps import invert_smaller_block, quadratic, split_features
 from streamgda.kernels.linalg import dot, multiply, multiply_in_logs, new_block, quadratic_form
@@ -37,7 +37,7 @@ def score(member: Member) -> None:
     member.counted[0] = counted
 
 
-@kernel
+@summing
 def _measure_diagonal(member: Member) -> int:
     memory, sample = member.memory, member.memory.sample
     values, mean, inverse = sample.values, memory.recent.mean, member.inverse_variance
@@ -76,7 +76,7 @@ def _multiply_about_centre(member: Member) -> None:
     multiply(member.precision, 0, delta, sample.width, member.scratch)
 
 
-@kernel
+@summing
 def _measure_complete(member: Member) -> int:
     memory, sample, status = member.memory, member.memory.sample, member.memory.status[0]
     values, mean, width = sample.values, memory.recent.mean, sample.width

@@ -8,8 +8,12 @@ from __future__ import annotations
 
 from streamgda.kernels.compile import kernel
 from streamgda.kernels.covariance import gather, scatter
-from streamgda.kernels.linalg import invert, multiply, new_block
+from streamgda.kernels.linalg import dot, invert, multiply, new_block
 from streamgda.kernels.state import Floats, Integers, Member
+
+# A regression's error grows with the sample's leverage. Past this it is guesswork, which would
+# feed on itself once in the scatter, so it is shrunk toward the mean.
+MOST_LEVERAGE = 4.0
 
 
 @kernel
@@ -71,11 +75,17 @@ def impute(member: Member, g: int, residual: Floats) -> None:
     block = new_block(min(len(missing), len(present)))
     invert_smaller_block(member, g, missing, present, block)
     if len(missing) > len(present):
+        leverage = quadratic(block, residual, present)
         for a in range(len(present)):
             slope = row_times(block, a, residual, present)
             for j in missing:
                 residual[j] += slope * scatter(member, g, present[a], j)
     else:
-        multiply(member.precision, g, residual, member.memory.sample.width, member.product)
+        width, product = member.memory.sample.width, member.product
+        multiply(member.precision, g, residual, width, product)
+        leverage = dot(residual, product, width) - quadratic(block, product, missing)
         for a in range(len(missing)):
-            residual[missing[a]] = -row_times(block, a, member.product, missing)
+            residual[missing[a]] = -row_times(block, a, product, missing)
+    if abs(leverage) > MOST_LEVERAGE:
+        for j in missing:
+            residual[j] *= MOST_LEVERAGE / abs(leverage)

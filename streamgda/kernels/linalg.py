@@ -7,7 +7,7 @@ import math
 import numba
 import numpy as np
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import kernel, summing
 from streamgda.kernels.state import Floats
 
 # From here on LAPACK repays the cost of a call through Python.
@@ -20,7 +20,7 @@ def padded(size: int) -> int:
     return (size + 3) & ~3
 
 
-@kernel
+@summing
 def dot(left: Floats, right: Floats, width: int) -> float:
     total = 0.0
     for i in range(width):
@@ -28,7 +28,7 @@ def dot(left: Floats, right: Floats, width: int) -> float:
     return total
 
 
-@kernel
+@summing
 def multiply(matrices: Floats, g: int, vector: Floats, width: int, out: Floats) -> None:
     """out = matrices[g] @ vector"""
     for block in range(width >> 2):
@@ -42,7 +42,7 @@ def multiply(matrices: Floats, g: int, vector: Floats, width: int, out: Floats) 
         out[j], out[j + 1], out[j + 2], out[j + 3] = first, second, third, fourth
 
 
-@kernel
+@summing
 def quadratic_form(matrices: Floats, g: int, vector: Floats, width: int) -> float:
     """vector @ matrices[g] @ vector, reading only half of a symmetric matrix."""
     total = 0.0

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import kernel, summing
 from streamgda.kernels.linalg import largest, softmax
 from streamgda.kernels.state import Core, Floats
 
@@ -101,11 +101,7 @@ def judge(core: Core, votes: Floats, label: int, weight: float) -> None:
         slope = expected[m] - votes[m, label]
         core.pull[m] -= weight * slope
         for other in range(m + 1):
-            spread = 0.0
-            for k in range(classes):
-                spread += (
-                    chances[k] * (votes[m, k] - expected[m]) * (votes[other, k] - expected[other])
-                )
+            spread = _covariance(chances, votes, m, other, expected, classes)
             # The loss's own curvature vanishes at a confident mistake, which would allow a huge
             # step. The squared slope does not, and on average the two are equal.
             curve = weight * 0.5 * (spread + slope * (expected[other] - votes[other, label]))
@@ -117,6 +113,16 @@ def judge(core: Core, votes: Floats, label: int, weight: float) -> None:
     core.judged_weight[0] += weight
     core.judged_count[0] += 1
     solve_mix(core, 2)
+
+
+@summing
+def _covariance(
+    chances: Floats, votes: Floats, m: int, other: int, expected: Floats, classes: int
+) -> float:
+    total = 0.0
+    for k in range(classes):
+        total += chances[k] * (votes[m, k] - expected[m]) * (votes[other, k] - expected[other])
+    return total
 
 
 @kernel

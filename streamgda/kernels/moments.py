@@ -11,6 +11,9 @@ from streamgda.kernels.state import LEAST_WEIGHT, Floats, Integers, Memory, Mome
 # The lasting moments take no value further than this many standard deviations from the mean,
 # or one spike would swell the regulariser long after the recent moments have forgotten it.
 SPIKE = 64.0
+# A spike among a class's first values cannot be told from the rest. It shows later, as a lasting
+# variance this many times that of a feature which still varies.
+SWOLLEN = 16 * SPIKE**2
 
 
 @kernel
@@ -28,6 +31,7 @@ def observe(memory: Memory, k: int, weight: float) -> None:
     status.uneven |= sample.gaps[0] > 0
     note_variances(memory, k)
     if memory.half_life < math.inf:
+        _drop_old_spikes(memory, k, weight * status.unit)
         _clip_spikes(memory, k)
         lasting_weight = weight * 2.0 ** (status.elapsed / memory.lasting_half_life)
         _welford(lasting, k, memory.residual, lasting_weight, features, memory.residual)
@@ -82,15 +86,24 @@ def join_rows(
 
 
 @kernel
+def _drop_old_spikes(memory: Memory, k: int, weight: float) -> None:
+    recent, lasting = memory.recent, memory.lasting
+    for j in range(memory.sample.features):
+        count, squares = recent.count[k, j], recent.squares[k, j]
+        swollen = lasting.squares[k, j] / SWOLLEN * count > squares * lasting.count[k, j]
+        if swollen and count > 4 * weight:
+            variance, gap = squares / count, memory.sample.values[j] - recent.mean[k, j]
+            # A rare feature's recent variance dwindles too, but no sample is typical of it.
+            if variance / 4 < gap * gap < 4 * variance:
+                lasting.mean[k, j] = recent.mean[k, j]
+                lasting.squares[k, j] = variance * lasting.count[k, j]
+
+
+@kernel
 def _clip_spikes(memory: Memory, k: int) -> None:
     """Copy the sample into `memory.residual`, pulling in values that lie absurdly far out."""
-    values, clipped, scale, own = (
-        memory.sample.values,
-        memory.residual,
-        memory.scale,
-        memory.scratch,
-    )
-    mean = memory.lasting.mean
+    values, clipped, mean = memory.sample.values, memory.residual, memory.lasting.mean
+    scale, own = memory.scale, memory.scratch
     for j in range(memory.sample.features):
         reach = SPIKE * math.sqrt(max(scale[j], own[j]))
         delta = values[j] - mean[k, j]

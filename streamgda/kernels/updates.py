@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import kernel
+from streamgda.kernels.compile import kernel, summing
 from streamgda.kernels.covariance import scatter
 from streamgda.kernels.linalg import add_products, dot, multiply
 from streamgda.kernels.precision import wanted_ridge
@@ -50,7 +50,7 @@ def _enqueue(member: Member, g: int, factor: float, change: float, risk: float) 
         member.log_det[g] += math.log(change)
 
 
-@kernel
+@summing
 def apply_queue(member: Member, g: int) -> None:
     memory, queue, signed, count = member.memory, member.queue, member.signed, member.queued[0]
     width, classes = memory.sample.width, memory.status[0].classes

@@ -138,3 +138,14 @@ def test_a_merge_knows_both_parts_classes_and_keeps_their_weights():
     merged = parts[0].merge(parts[1])
     assert merged.counts == dict.fromkeys(range(4), 750)
     assert np.mean(merged.predict_many(matrix) == labels) > 0.95
+
+
+@pytest.mark.parametrize("spike", [1e9, 2**31 - 1, -1e30, 1e140])
+def test_one_huge_value_does_no_lasting_harm(spike):
+    matrix, labels = clouds(1500, 3, 2, separation=3)
+    matrix[500, 0] = spike
+    model = AdaptiveGDA()
+    predicted = model.progressive_many(matrix, labels)
+    assert np.mean(predicted[-500:] == labels[-500:]) > 0.95
+    assert sum(model.predict_proba_one([spike, 0, 0]).values()) == pytest.approx(1)
+    assert np.isfinite(list(model.weights.values())).all()

@@ -97,3 +97,13 @@ def test_ten_million_steps_stay_stable(kind):
     assert np.mean(predicted[-25_000:] == expected[-25_000:]) > 0.999
     np.testing.assert_allclose(model.covariances[0], young.covariances[0], rtol=1e-6)
     assert_same_answers(model, model.copy(), matrix[:50])
+
+
+@pytest.mark.parametrize("row", [0, 2, 40])
+def test_a_spike_is_forgotten_however_early_it_came(row):
+    labels = np.arange(4000) % 2
+    matrix = np.random.default_rng(0).normal(size=(4000, 3))
+    matrix[:, 0] += 5 * labels
+    matrix[row, 0] = 1e9
+    predicted = LDA(half_life=20).progressive_many(matrix, labels)
+    assert np.mean(predicted[-1000:] == labels[-1000:]) > 0.97

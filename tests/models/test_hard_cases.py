@@ -133,7 +133,7 @@ def test_every_spelling_of_a_gap_is_one_rule(kind):
 )
 def test_a_class_is_not_fined_for_a_feature_that_it_never_had(kind, draw):
     rng, model = np.random.default_rng(0), kind()
-    for _ in range(1000):
+    for _ in range(10_000):  # so that a chance correlation with x stays within the tolerance
         model.learn_one({"x": rng.normal(-1)}, "a")
         model.learn_one({"x": rng.normal(1), "only": draw(rng)}, "b")
     alone = model.predict_proba_one({"x": 0})["a"]
