@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import (
@@ -32,7 +33,17 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _model_class: ClassVar[type[Model]]
     model_: Model
-    classes_: NDArray[Any]
+    _labels: NDArray[Any]
+
+    @property
+    def classes_(self) -> Any:
+        """Sorted: those given to `fit` and `partial_fit`, and any that a merge has brought."""
+        learnt = np.array(self.model_.classes, object if self._labels.dtype == object else None)
+        return (
+            self._labels
+            if np.isin(learnt, self._labels).all()
+            else np.union1d(self._labels, learnt)
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._learn(X, y, None, sample_weight, afresh=True)
@@ -42,7 +53,16 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._learn(X, y, classes, sample_weight, afresh=not hasattr(self, "model_"))
 
     def _learn(self, X: Any, y: Any, classes: Any, weights: Any, afresh: bool) -> Self:
-        X, y = validate_data(self, X, y, reset=afresh, **_AS_IT_IS)
+        before = vars(self).copy()
+        try:
+            self._learn_rows(X, y, classes, weights, afresh)
+        except BaseException:
+            self.__dict__ = before  # validation has already noted the new columns
+            raise
+        return self
+
+    def _learn_rows(self, X: Any, y: Any, classes: Any, weights: Any, afresh: bool) -> None:
+        X, y = validate_data(self, _uncast(X), y, reset=afresh, **_AS_IT_IS)
         check_classification_targets(y)
         known = [] if afresh else [self.classes_]
         labels = unique_labels(y, *known, *([] if classes is None else [classes]))
@@ -50,8 +70,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model.learn_many(X, y, weights if weights is None else np.asarray(weights))
         if not model.classes:
             raise BadValueError("every sample weight is zero, so there is nothing to learn")
-        self.model_, self.classes_ = model, labels.astype(object) if y.dtype == object else labels
-        return self
+        self.model_, self._labels = model, labels.astype(object) if y.dtype == object else labels
 
     def _new_model(self, labels: list[Any]) -> Model:
         settings = self.get_params()
@@ -69,7 +88,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "model_")
-        return validate_data(self, X, reset=False, **_AS_IT_IS)
+        return validate_data(self, _uncast(X), reset=False, **_AS_IT_IS)
 
     def _by_sorted_class(self, answers: NDArray[Any], blank: float) -> NDArray[Any]:
         columns = np.full((len(answers), len(self.classes_)), blank)
@@ -92,6 +111,21 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _uncast(X: Any) -> Any:
+    """Mixed columns as objects. Validation would make numbers of booleans that stand by numbers."""
+    if isinstance(X, list | tuple):
+        return np.array(X, object)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or all(t.is_numeric() for t in frame.schema.dtypes()):
+        return X
+    if frame.implementation.is_pandas_like():
+        return X.astype(object)
+    as_text = nw.col([name for name, t in frame.schema.items() if not t.is_numeric()]).cast(
+        nw.String
+    )
+    return frame.with_columns(as_text).to_native()
 
 
 class _SingleEstimator(_Estimator):

@@ -14,6 +14,7 @@ from streamgda.errors import BadValueError
 from streamgda.values import LARGEST, Category, read_value, too_large
 
 MISSING = -1
+PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as an Arrow column
 Reasons = dict[int, str]  # why a row cannot be used, by its position
 
 

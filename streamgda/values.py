@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import enum
 import numbers
+import re
 import reprlib
 import unicodedata
 import uuid
@@ -22,8 +23,9 @@ Category = str | bool
 LARGEST = 1e140
 LARGEST_WEIGHT = 1e15
 
-MISSING_TEXT = frozenset({"", "na", "n/a", "nan", "null", "?"})
+MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"})
 _BOOLEAN_TEXT = {"true": True, "false": False}
+_LETTERED_CODE = re.compile(r"e\d|inf")  # programs print an exponent with its sign
 _NUMBER_TYPES = (float, int, numbers.Real, Decimal)
 _PRINTED_TYPES = (datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
 
@@ -59,7 +61,7 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
         if lowered in MISSING_TEXT:
             return None
         number = read_number(text)
-        if number is None:
+        if number is None or (declared and _LETTERED_CODE.search(lowered)):
             return _BOOLEAN_TEXT.get(lowered, str(text))
         if declared and text.isdecimal():
             return text.lstrip("0") or "0"  # long codes differ past a float's last digit
@@ -67,7 +69,8 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else str(value)
+        exact = value.astype(f"{value.dtype.kind}8[us]").item()  # as Python's own types spell it
+        return None if np.isnat(value) else read_value(name, exact, declared)
     if isinstance(value, _NUMBER_TYPES):
         return _read_real(name, value, declared)
     if is_null(value):
@@ -75,7 +78,7 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
     if isinstance(value, enum.Enum):
         return read_value(name, value.value, declared)
     if isinstance(value, _PRINTED_TYPES):
-        return str(value)
+        return str(value).removesuffix(" 00:00:00")  # a DataFrame's dates are midnights
     raise BadValueError(
         f"feature {name!r} is {reprlib.repr(value)}, a {type(value).__name__}; "
         "give a number, text, a boolean or None"

@@ -193,7 +193,10 @@ class Model(base.Classifier):
             raise SettingsError(
                 f"cannot merge models whose settings differ: {'; '.join(mismatches)}"
             )
-        merging.merge(self._learnt, (other.copy() if other is self else other)._learnt, trim)
+        if self.classes:
+            merging.merge(self._learnt, (other.copy() if other is self else other)._learnt, trim)
+        else:
+            self._learnt.__setstate__(other._learnt.__getstate__())
         self._learnt.report()
         return self
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamgda.errors import BadValueError
 from streamgda.kernels.state import Floats, Integers
 from streamgda.models.schema import Schema
-from streamgda.table import Column, Reasons, Table
+from streamgda.table import PANDAS_INDEX, Column, Reasons, Table
 from streamgda.values import check_label, check_weight
 
 
@@ -75,8 +75,8 @@ class Batch:
         """The classes at those positions, with None at -1."""
         kinds = {*map(type, classes)}
         natural = len(kinds) == 1 and isinstance(classes[0], int | float | np.number | np.bool_)
-        if natural and not (best < 0).any():
-            return self.series(np.array(classes)[best])
+        if natural and not (best < 0).any() and (plain := np.array(classes)).tolist() == [*classes]:
+            return self.series(plain[best])
         return self.series(np.fromiter([*classes, None], object)[best])
 
 
@@ -114,6 +114,8 @@ def _as_frame(data: Any) -> nw.DataFrame[Any]:
 
 
 def _read_frame(frame: nw.DataFrame[Any], schema: Schema) -> tuple[Table, Reasons]:
+    if frame.implementation.is_pyarrow():
+        frame = frame.drop([name for name in frame.columns if name.startswith(PANDAS_INDEX)])
     names = frame.columns
     schema.check_not_positional(names)
     numbers = _all_numbers(frame) if names and schema.declared.isdisjoint(names) else None
@@ -137,7 +139,8 @@ def _all_numbers(frame: nw.DataFrame[Any]) -> Any:
 
 
 def _values(series: nw.Series[Any]) -> Column:
-    plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
+    whole = series.dtype.is_integer() and series.dtype not in (nw.Int128, nw.UInt128)
+    plain = series.dtype.is_float() or (whole and not series.null_count())
     return series.to_numpy() if plain else series.to_list()
 
 
@@ -148,9 +151,12 @@ def _one_dimensional(data: Any, size: int, what: str) -> Any:
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise BadValueError(f"the {what} have the shape {values.shape}; give one for each row")
-        values = values if values.dtype.kind in "fiu" else values.tolist()
+        if values.dtype.kind not in "fiu" or np.ma.isMaskedArray(values):
+            values = list(values) if values.dtype.kind in "mM" else values.tolist()
     elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
+    elif hasattr(values, "tolist") and np.ndim(values) == 1:  # pandas' arrays and indexes
+        values = values.tolist()
     elif isinstance(values, Sequence) and not isinstance(values, str):
         values = list(values)
     else:

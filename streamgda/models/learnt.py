@@ -71,7 +71,14 @@ class Learnt:
                 "as missing; if it is an id, leave it out"
             )
         if new.numeric or len(schema.textual) > texts:
-            self._note_mixed([*new.numeric, *list(schema.textual)[texts:]])
+            self._note_mixed(
+                [*new.numeric, *filter(self._has_numbers, list(schema.textual)[texts:])]
+            )
+
+    def _has_numbers(self, name: Hashable) -> bool:
+        """In sparse input, a gap alone gives a feature its numeric slot."""
+        slot, means = self.schema.numeric.get(name), self.engine.core.memories[0].recent.mean
+        return slot is not None and (not self.schema.sparse or bool(means[:, slot].any()))
 
     def note(self, message: str) -> None:
         if message not in self.notes and len(self.notes) < _MOST_NOTES:

@@ -52,7 +52,8 @@ def names_learnt(schema: Schema, table: Table, steps: Steps) -> Names:
     for column, name in enumerate(table.numeric):
         if name not in schema.numeric:
             numbers = table.numbers[rows, column]
-            if (np.abs(numbers) > 0 if schema.sparse else numbers == numbers).any():
+            found = np.abs(numbers) > 0 if schema.sparse else numbers == numbers
+            if found.any() or (schema.gap_needs_slot(name) and np.isnan(numbers).any()):
                 names.numeric.append(name)
     for column, (name, values) in enumerate(zip(table.textual, table.categories, strict=True)):
         order, _ = first_rows(table.codes[rows, column], len(values))

@@ -67,7 +67,7 @@ class Schema:
             is_number = type(value) is float
             if name in numeric:
                 row[numeric[name]] = value if is_number else None
-            elif is_number:
+            elif is_number or (value is None and self.gap_needs_slot(name)):
                 unknown = unknown or Names()
                 unknown.numeric.append(name)
             if value is not None and not is_number:
@@ -77,6 +77,10 @@ class Schema:
                     unknown = unknown or Names()
                     unknown.values.append((name, value))
         return row, unknown
+
+    def gap_needs_slot(self, name: Hashable) -> bool:
+        """In sparse input, a feature without a slot is zero, which a gap is not."""
+        return self.sparse and name not in self.textual and name not in self.declared
 
     def checked(self, x: Mapping[Any, Any]) -> dict[Hashable, Any]:
         """The features with the value rule applied to every one. Raises on the first bad one."""

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamgda import LDA, QDA, NaiveBayes
+from streamgda import LDA, QDA, NaiveBayes, replay
 from streamgda.errors import BadValueError
 from tests.datasets import as_dicts, clouds
 from tests.models.support import all_models, assert_same_answers, single_models, taught, with_gaps
@@ -177,3 +177,33 @@ def test_shapes_that_cannot_be_meant_are_refused():
     for message, call in refusals.items():
         with pytest.raises(BadValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Series(["a", "b"]).array,
+        pd.Categorical(["a", "b"]),
+        pd.Index([3, 4]),
+        [1, 2**63 + 1],
+        np.array(["2020-01-01", "2020-01-02"], "M8[ns]"),
+    ],
+)
+def test_labels_come_back_as_they_were_given(labels):
+    model, matrix = LDA(), np.array([[0.0], [1.0]])
+    model.learn_many(matrix, labels)
+    assert model.predict_many(matrix).tolist() == list(labels)
+
+
+def test_a_masked_label_is_missing():
+    with pytest.raises(BadValueError, match="label is None"):
+        LDA().learn_many(np.eye(2), np.ma.array([0, 1], mask=[False, True]))
+
+
+def test_a_pandas_index_is_no_feature_after_arrow_or_parquet(tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 2, 3], "label": list("aba")}, index=[7, 2, 3])
+    frame.to_parquet(tmp_path / "f.parquet")
+    from_arrow, from_file = LDA(), LDA()
+    from_arrow.learn_many(pa.Table.from_pandas(frame[["x"]]), frame["label"])
+    replay(tmp_path / "f.parquet", from_file)
+    assert from_arrow.features == from_file.features == ["x"]

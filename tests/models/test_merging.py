@@ -7,7 +7,7 @@ from streamgda import LDA, QDA, NaiveBayes
 from streamgda.errors import DataWarning, LimitError, SettingsError
 from streamgda.limits import MAX_CLASSES
 from tests.datasets import as_dicts, clouds
-from tests.models.support import assert_same_answers, one_feature, single_models, taught
+from tests.models.support import assert_same_answers, one_feature, single_models, taught, with_gaps
 
 
 @single_models
@@ -56,3 +56,10 @@ def test_past_a_limit_a_merge_is_refused_whole_or_trimmed_on_request():
         ours.merge(theirs, trim=True)
     assert 3000 < len(ours.classes) <= MAX_CLASSES
     assert ours.counts[0] == ours.counts[2500] == 2
+
+
+def test_merging_into_an_empty_model_changes_nothing():
+    matrix, labels = clouds(140, 6, 3)
+    model = QDA(half_life=100)
+    model.learn_many(with_gaps(matrix, 0.1), labels)
+    assert_same_answers(QDA(half_life=100).merge(model), model, list(matrix))

@@ -1,5 +1,6 @@
 """Text, gaps, sparse input, priors and limits."""
 
+import datetime
 import enum
 import tracemalloc
 from decimal import Decimal
@@ -8,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import CategoricalNB
@@ -194,3 +196,30 @@ def test_a_column_of_ids_stops_growing():
     assert len(by_row.categories["id"]) == MAX_CATEGORIES
     assert by_row.categories == by_batch.categories
     assert_same_answers(by_row, by_batch, [{"id": "u5"}, {"id": f"u{size - 1}"}])
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA])
+@pytest.mark.parametrize("regularization", [0, 0.01])
+def test_gaps_do_not_need_regularisation(kind, regularization):
+    matrix, labels = load_digits(return_X_y=True)
+    model = kind(regularization=regularization)
+    model.learn_many(with_gaps(matrix[:1200], 0.2), labels[:1200])
+    assert np.mean(model.predict_many(matrix[1200:]) == labels[1200:]) > 0.8
+
+
+def test_a_gap_in_sparse_input_is_not_a_zero_however_early_it_comes():
+    rows = [{"a": None, "plan": None}, {"a": 4, "plan": "free"}, {"a": 8}, {}]
+    by_row, by_batch = taught(NaiveBayes(sparse=True), rows, "kkkk"), NaiveBayes(sparse=True)
+    by_batch.learn_many(rows[:1], ["k"])
+    by_batch.learn_many(rows[1:], ["k"] * 3)
+    for model in (by_row, by_batch):
+        assert model.means["k"][model.features.index("a")] == 4
+        assert model.notes == []
+
+
+def test_codes_and_dates_have_one_spelling():
+    model, day = NaiveBayes(categorical=["code"]), datetime.date(2020, 1, 2)
+    days = [day, np.datetime64(day), np.datetime64(day, "ns"), datetime.datetime(2020, 1, 2)]
+    for code, value in zip(["12e456", "1E3", "10E2", "1e+03"], days, strict=True):
+        model.learn_one({"code": code, "day": value}, 0)
+    assert model.categories == {"code": ["12e456", "1E3", "10E2", "1000"], "day": ["2020-01-02"]}
