@@ -56,6 +56,8 @@ def run(
                 cluster, inputs, state.partitions, job.start, processor, model_digest
             )
             settle(store, cluster.committed(job.group), proposed)
+            if store.settled and job.start != "earliest":
+                log.info("the group goes on from its own offsets: --start is for a new group")
             role = Learner(job, cluster, store, processor, proposed)
         else:
             role = Predictor(job, cluster, followed, processor, source)

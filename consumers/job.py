@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 
 from consumers.connection import Start
 from streamgda.errors import SettingsError
+
+_CLOCK_SKEW = 60  # seconds
 
 
 def state_topic_of(group: str) -> str:
@@ -34,6 +37,8 @@ class Job:
         for name in named:
             if name is not None and named.count(name) > 1:
                 raise SettingsError(f"the topic {name!r} is named for two purposes")
+        if isinstance(self.start, int) and self.start > 1000 * (time.time() + _CLOCK_SKEW):
+            raise SettingsError("--start is in the future: check its time zone, or use latest")
         if not self.group:
             raise SettingsError("--group needs a name")
         if not self.learn and self.predictions_topic is None:

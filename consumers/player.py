@@ -15,7 +15,7 @@ import msgspec
 from consumers.clients import open_writer
 from consumers.cluster import Cluster, Topic
 from streamgda.errors import SettingsError
-from streamgda.files.base import Reader
+from streamgda.files.base import FileError, Reader
 from streamgda.stream.inputs import Record
 
 _SHORTEST_SLEEP = 0.002
@@ -67,22 +67,30 @@ def play(source: Reader, cluster: Cluster, playback: Playback) -> None:
         raise SettingsError("the recording has a topic of labels: name one with --labels-topic")
     batches = _keyed_batches(source, playback.key)
     first = next(batches, [])
-    names = [playback.topic, *([playback.labels_topic or ""] if source.labels_topic else [])]
+    names = list(filter(None, [playback.topic, playback.labels_topic]))
+    labels_topic = source.labels_topic or playback.labels_topic
+    if labels_topic and not source.labels_topic and not (first and first[0].topic):
+        log.warning("this file names no topics, so all of it goes to %s", playback.topic)
+        del names[1:]
     topics = [cluster.ensure(name, playback.partitions) for name in names]
     if not playback.new_timestamps:
         _warn_of_retention(cluster, topics[0], first)
     size_limit = min(map(cluster.size_limit, names))
     sent = 0
     with contextlib.closing(open_writer(cluster.connection, size_limit)) as writer:
-        for record in chain(first, chain.from_iterable(batches)):
-            playback.pace.wait_for(record)
-            if playback.new_timestamps:
-                record.timestamp = -1
-            topic = topics[-1 if record.topic == source.labels_topic else 0]
-            recorded = record.topic and not playback.key
-            partition = record.partition % topic.partitions if recorded else None
-            writer.send_record(topic.name, partition, record)
-            sent += 1
+        try:
+            for record in chain(first, chain.from_iterable(batches)):
+                playback.pace.wait_for(record)
+                if playback.new_timestamps:
+                    record.timestamp = -1
+                topic = topics[-1 if record.topic == labels_topic else 0]
+                recorded = record.topic and not playback.key
+                partition = record.partition % topic.partitions if recorded else None
+                writer.send_record(topic.name, partition, record)
+                sent += 1
+        except FileError as error:
+            writer.flush()
+            raise FileError(f"{error}. The first {sent:,} records were sent") from None
         writer.flush()
     for note in source.notes:
         log.info("%s", note)

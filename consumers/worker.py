@@ -125,10 +125,11 @@ class Worker:
 
     def _release_letters(self) -> None:
         """Dead letters wait for one usable record, in case the whole topic is of another kind."""
-        if not self._any_usable or not self._processor.clock:
+        if not (self._any_usable and self._processor.clock and self._job.learn):
             partitions = self._role.everyone(self._shares)
             self._processor.check_usable(partitions, final=False)
-            self._any_usable = any(map(_has_usable, partitions))
+            in_doubt = self._processor.findings.labels_in_doubt(partitions)
+            self._any_usable = any(map(_has_usable, partitions)) and not in_doubt
         if self._any_usable:
             for share in self._shares.values():
                 if share.held_letters:
@@ -165,8 +166,8 @@ class Worker:
         labels = sum(part.counters.labels for part in self._role.everyone(self._shares))
         if self._job.learn and not labels:
             log.warning("nothing has been learnt yet: %s", findings.no_target())
-        for name in self._processor.fields.absent(findings.names):
-            log.warning("no event so far has the field %r", name)
+        for note in findings.advice():
+            log.warning("so far, %s", note)
 
     def _group_finished(self) -> bool:
         """Whether the other workers have read to the end too. Raises if it was all for nothing."""

@@ -1,5 +1,7 @@
 """`streamgda produce`"""
 
+from collections import deque
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,7 +14,8 @@ def produce(
     kafka: ConnectionOptions,
     topic: Annotated[str, Option("--topic", help="Created if it is missing.", metavar="TOPIC")],
     labels_topic: Annotated[
-        str | None, Option(help="Where a recording's labels go.", metavar="TOPIC")
+        str | None,
+        Option(help="Where a recording's labels go, or a dump's of that name.", metavar="TOPIC"),
     ] = None,
     key: Annotated[str | None, Option(help="Key records by this field.", metavar="NAME")] = None,
     partitions: Annotated[int, Option(help="Of a topic that has to be created.", min=1)] = 1,
@@ -34,5 +37,8 @@ def produce(
 
     playback = Playback(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))
     connection = kafka.build()
+    if file != "-" and Path(file).is_file():  # sending half and then all would repeat records
+        with open_source(file, (), decimal) as source:
+            deque(source.blocks(), maxlen=0)
     with open_source(file, [key] if key else (), decimal) as source, Cluster(connection) as cluster:
         play(source, cluster, playback)

@@ -9,11 +9,12 @@ import msgspec
 
 from consumers.cluster import Cluster
 from consumers.errors import StateError
-from consumers.state.formats import POSITIONS, Origin, Positions
+from consumers.state.formats import Origin
 from consumers.state.origin import check_not_lost
 from consumers.state.store import Store
 from streamgda.models.base import Model
 from streamgda.stream.partition import Partition, merge_parts
+from streamgda.stream.positions import POSITIONS, Positions
 from streamgda.stream.waiting import Waiting
 
 

@@ -8,31 +8,13 @@ import msgspec
 
 from consumers.errors import StateError
 from consumers.state.blobs import BlobId
+from streamgda.stream.positions import Positions
 
 VERSION = 1
-POSITIONS = "positions"  # the key in an exported model's metadata
 
 
 class _Versioned(msgspec.Struct, kw_only=True):
     version: int = VERSION
-
-
-class Positions(msgspec.Struct):
-    """Where reading goes on in one topic. Exported models keep this too."""
-
-    topic_id: str | None
-    offsets: list[int]  # the next one, by partition
-    waiting: list[list[int]]  # by partition, earlier offsets of records that are not yet joined
-
-    def __post_init__(self) -> None:
-        if len(self.offsets) != len(self.waiting):
-            raise ValueError("offsets and waiting differ in length")
-
-    def of(self, partition: int) -> tuple[int, list[int]]:
-        """A partition that was added later is read from its start."""
-        if partition >= len(self.offsets):
-            return 0, []
-        return self.offsets[partition], self.waiting[partition]
 
 
 class Origin(_Versioned, kw_only=True):

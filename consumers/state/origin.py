@@ -8,16 +8,15 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from consumers.clients import Place
 from consumers.cluster import Cluster, Topic
 from consumers.connection import Start
 from consumers.errors import StateError
-from consumers.state.formats import POSITIONS, Origin, Positions
+from consumers.state.formats import Origin
 from consumers.state.store import Store
-from streamgda.errors import ModelFileError, SettingsError
+from streamgda.errors import SettingsError
 from streamgda.models.base import Model
+from streamgda.stream.positions import POSITIONS, Positions, stored_positions
 from streamgda.stream.processor import Processor
 
 ANEW = "To start anew, use another --group"
@@ -35,6 +34,9 @@ def propose(
 ) -> Origin:
     """The origin that this worker would give a new group."""
     resumed = _exported_positions(processor.models)
+    if len(inputs) == 1 and inputs[0].name in resumed:
+        for name in resumed.keys() - {inputs[0].name}:
+            log.warning("the model's group also read %s: is --labels-topic missing?", name)
     for model in processor.models.values():
         processor.fields.store(model)
     settings = {
@@ -66,13 +68,12 @@ def _spell(value: Any) -> str:
 
 
 def _exported_positions(models: Mapping[str, Model]) -> dict[str, Positions]:
-    first, *others = (model.metadata.pop(POSITIONS, {}) for model in models.values())
+    first, *others = map(stored_positions, models.values())
     if any(other != first for other in others):
         raise SettingsError("the saved models were exported at different offsets")
-    try:
-        return msgspec.convert(first, dict[str, Positions])
-    except msgspec.ValidationError as error:
-        raise ModelFileError(f"the model's offsets are damaged: {error}") from None
+    for model in models.values():
+        model.metadata.pop(POSITIONS, None)
+    return first
 
 
 def _positions(

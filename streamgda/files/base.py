@@ -21,6 +21,22 @@ class FileError(StreamGDAError):
     """A file cannot be read at all, or could be read in more than one way."""
 
 
+class Spelling(msgspec.Struct, frozen=True):
+    """How one column of numbers is written."""
+
+    decimal: str = ""  # decides only what reads both ways, such as 1,234; empty while unknown
+    unit: str = ""
+    guessed: bool = False
+
+    @property
+    def plain(self) -> bool:
+        return self.decimal != "," and not self.unit
+
+
+# Columns that are expected in any letter case, with the spelling of those learnt as numbers.
+Known = Mapping[str, Spelling | None]
+
+
 class Reader:
     """An open file, to be read once, through either `blocks` or `records`."""
 
@@ -30,6 +46,7 @@ class Reader:
     def __init__(self) -> None:
         self.notes: list[str] = []  # decisions about the file that its owner should see
         self.categorical: list[str] = []  # columns of text, though some cells look like numbers
+        self.spellings: dict[str, Spelling] = {}  # of a table's columns of numbers
         self.text_columns: Collection[str] = ()  # never rounded to floats; in any letter case
         self.thread: Executor | None = None  # reads the next block while this one is learnt
         self.topic: str | None = None

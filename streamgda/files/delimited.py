@@ -1,6 +1,7 @@
 """CSV, TSV and their kin, as people save them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -10,13 +11,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamgda.files.base import FileError, Reader
+from streamgda.files.base import FileError, Known, Reader, Spelling
 from streamgda.files.frames import encode
 from streamgda.files.header import find_header
 from streamgda.files.rows import Cells, split_block, utf8
 from streamgda.files.spelling import (
     SAMPLE_ROWS,
-    Spelling,
     classify,
     decimal_marks,
     non_numbers,
@@ -35,21 +35,22 @@ class Delimited(Reader):
 
     kind = "csv"
 
-    def __init__(self, text: Text, decimal: str | None) -> None:
+    def __init__(self, text: Text, decimal: str | None, known: Known) -> None:
         super().__init__()
         utf8(text.head)
         if "\0" in text.head.text[:4]:
             raise FileError("line 1 is not UTF-8 text. Save it as CSV or JSON Lines in UTF-8")
-        self._text = text
+        self._text, self._known = text, known
         self._header = header = find_header(text.head)
-        self._names = [name or _stand_in(i, header.names) for i, name in enumerate(header.names)]
+        names = [name or _stand_in(i, header.names) for i, name in enumerate(header.names)]
+        self._names = _in_known_case(names, known)
         self._cells = self._split()
         first = next((cells for cells in self._cells if len(cells.lines) or cells.broken), None)
         if first is None:
             raise FileError(f"there are no rows below the header on line {header.line}")
         sample = first.frame.head(SAMPLE_ROWS)
-        self._units, self.categorical = classify(dict(zip(self._names, sample, strict=True)))
-        self._spellings = {name: Spelling(decimal or ".", u) for name, u in self._units.items()}
+        self._units, self.categorical = classify(dict(zip(self._names, sample, strict=True)), known)
+        self.spellings = {name: Spelling(decimal or "", u) for name, u in self._units.items()}
         self._settled = decimal is not None
         self._settle_marks(sample, first.lines)
         self._first = self._without_units(first)
@@ -69,18 +70,17 @@ class Delimited(Reader):
                 yield Columns(columns, cells.lines, cells.broken)
 
     def _spells_numbers(self, name: str) -> bool:
-        return name in self._spellings
+        return name in self.spellings
 
     def _settle_marks(self, frame: pl.DataFrame, lines: NDArray[np.int64]) -> None:
         """A table may open with whole numbers, so this waits for the first points or commas."""
         if self._settled:
             return
         columns = dict(zip(self._names, frame, strict=True))
-        marks = decimal_marks(columns, self._units, lines, self._header.separator)
+        marks = decimal_marks(columns, self._units, lines, self._header.separator, self._known)
         if marks is not None:
-            self._settled = True
-            self._spellings = {name: Spelling(marks[name], u) for name, u in self._units.items()}
-            commas = [repr(name) for name, mark in marks.items() if mark == ","]
+            self._settled, self.spellings = True, marks
+            commas = [repr(name) for name, spelling in marks.items() if spelling.decimal == ","]
             if commas:
                 which = "Numbers" if len(commas) == len(marks) else ", ".join(commas[:10])
                 self.notes.append(f"{which}: read with a decimal comma.")
@@ -90,7 +90,7 @@ class Delimited(Reader):
             self.notes.append(f"The header is on line {self._header.line}; all above is skipped.")
         self.notes += [
             f"Column {name!r} is read as numbers without the unit {spelling.unit!r}."
-            for name, spelling in self._spellings.items()
+            for name, spelling in self.spellings.items()
             if spelling.unit
         ]
 
@@ -135,15 +135,15 @@ class Delimited(Reader):
         """A first row with words in all columns of numbers, and several of those, is no sample."""
         words = 0
         for name, column in zip(self._names, cells.frame.head(1), strict=True):
-            if name in self._spellings:
-                plain = respell(column, self._spellings[name])
+            if name in self.spellings:
+                plain = respell(column, self.spellings[name])
                 if to_floats(plain).count():
                     return cells
                 words += len(non_numbers(plain, to_floats(plain)))
         return _reject(cells, [0], "looks like a row of units") if words > 1 else cells
 
     def _read_column(self, name: str, cells: pl.Series, exact: bool) -> Any:
-        spelling = self._spellings.get(name)
+        spelling = self.spellings.get(name)
         if spelling is None:
             return _text(cells, None)
         if exact:
@@ -167,6 +167,12 @@ def _stand_in(position: int, names: list[str]) -> str:
     while name in names:
         name += "_"
     return name
+
+
+def _in_known_case(names: list[str], known: Known) -> list[str]:
+    alike = Counter(name.casefold() for name in names)
+    wanted = {name.casefold(): name for name in known if alike[name.casefold()] == 1}
+    return [name if name in known else wanted.get(name.casefold(), name) for name in names]
 
 
 def _numbers(cells: pl.Series) -> NDArray[np.float64] | None:

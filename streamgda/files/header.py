@@ -42,7 +42,7 @@ def find_header(head: Lines) -> Header:
     at = _header_position(rows, width)
     row, below = rows[at], rows[at + 1 :]
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in row.cells]
-    names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
+    names[0] = re.sub("^# (?!of )", "", names[0])  # as NumPy writes a header
     _check_names(row.line, names, below)
     while len(names) > width and not names[-1]:
         names.pop()
@@ -86,6 +86,10 @@ def _header_position(rows: list[Row], width: int) -> int:
     at = next((i for i, row in enumerate(rows) if len(_named(row)) >= used), last_data)
     if at >= last_data or not _all_words(rows[at]):
         at = next((i for i, row in enumerate(rows) if 2 * len(_named(row)) > used), 0)
+    # Export details may have as many cells as the table. Its header is then the last row of words.
+    end = next((i for i in range(at, last_data + 1) if not _all_words(rows[i])), at)
+    if end > at + 1 and _is_better_header(rows[end - 1], rows[end - 2], rows[end]):
+        at = end - 1 if rows[end - 1].line > rows[end - 2].line + 1 else at
     while at + 1 < last_data and _is_better_header(rows[at + 1], rows[at], rows[at + 2]):
         at += 1
     return at

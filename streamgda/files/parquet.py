@@ -11,7 +11,7 @@ from streamgda.files.frames import encode
 from streamgda.files.spelling import SAMPLE_ROWS, classify
 from streamgda.limits import MAX_FEATURES
 from streamgda.stream.inputs import Columns
-from streamgda.table import Coded
+from streamgda.table import PANDAS_INDEX, Coded
 
 _CELLS_IN_BLOCK = 1 << 19
 _BLOCKS_IN_READ = 8
@@ -23,7 +23,7 @@ class Parquet(Reader):
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__()
-        self._scan = pl.scan_parquet(file)
+        self._scan = pl.scan_parquet(file).drop(pl.selectors.starts_with(PANDAS_INDEX))
         self._rows, self._done = _collect(self._scan.select(pl.len())).item(), 0
         if not self._rows:
             raise FileError("the file has no rows")
@@ -32,7 +32,7 @@ class Parquet(Reader):
             leaf for part in _collect(self._scan.head(SAMPLE_ROWS)) for leaf in _flatten(part)
         ]
         texts = {c.name: c.cast(pl.String) for c in sample if isinstance(c.dtype, _TEXT)}
-        self._width, self.categorical = len(sample), classify(texts)[1]
+        self._width, self.categorical = len(sample), classify(texts, {})[1]
 
     def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Columns]:
         size = min(max(_CELLS_IN_BLOCK // max(self._width, 1), 256), 1 << 15)

@@ -37,6 +37,8 @@ def write_predictions(
     if format not in (None, "jsonl", *_SEPARATORS):
         raise SettingsError(f"predictions are written as csv, tsv or jsonl, not {format!r}")
     format = format or Path(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
+    if format in ("parquet", "xlsx", "xls"):
+        raise SettingsError(f"predictions are written as csv, tsv or jsonl, not {format}")
     with open_output(path) as file:
         if format in _JSON_SUFFIXES:
             yield lambda result: _write_json(file, result, models)

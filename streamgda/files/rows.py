@@ -56,7 +56,7 @@ def split_block(block: Lines, separator: str, width: int) -> Cells:
     if frame is not None:
         return Cells(frame, block.first + np.arange(frame.height), {})
     rows, lines, broken, unfinished = [], [], {}, None
-    for row in split_rows(block, separator):
+    for row in split_rows(block, separator, width):
         if isinstance(row, Lines):
             unfinished = row
         elif isinstance(row, BadRow):
@@ -74,7 +74,7 @@ def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def split_rows(block: Lines, separator: str) -> Iterator[Row | BadRow | Lines]:
+def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[Row | BadRow | Lines]:
     """Each row of a block, and last, as a block, any row that only the next block can finish."""
     lines = block.split()
     at = searched = 0
@@ -88,6 +88,8 @@ def split_rows(block: Lines, separator: str) -> Iterator[Row | BadRow | Lines]:
             if open_ended and not block.last and len(line) < BLOCK_SIZE:
                 yield Lines(line + "\n", number, last=False)
                 return
+            if cells is not None and _are_rows(lines[at : at + used], separator, width):
+                cells, line, used = lines[at].split(separator), lines[at], 1
             searched = at + used - 1  # so that many stray quotes cannot take quadratic time
         if cells is None:
             yield BadRow(number, "a quote is never closed, or its cell is too long")
@@ -95,6 +97,12 @@ def split_rows(block: Lines, separator: str) -> Iterator[Row | BadRow | Lines]:
         else:
             yield Row(number, cells, line)
             at += used
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether lines between two quotes, such as inch marks, are whole rows and not one cell."""
+    unlikely_in_text = separator == "\t" or width > 3
+    return unlikely_in_text and all(line.count(separator) == width - 1 for line in lines)
 
 
 def _split_line(line: str, separator: str) -> list[str] | None:

@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from streamgda.errors import SettingsError
-from streamgda.files.base import FileError, Reader
+from streamgda.files.base import FileError, Known, Reader
 from streamgda.files.dumps import CONSOLE_LINE, ConsoleDump, KcatDump
 from streamgda.files.json_lines import JsonLines
 from streamgda.files.recording import FORMAT, Recording
@@ -28,12 +28,16 @@ _LINES_TO_SAMPLE = 100
 
 @contextmanager
 def open_source(
-    path: str | os.PathLike[str], text_columns: Collection[str] = (), decimal: str | None = None
+    path: str | os.PathLike[str],
+    text_columns: Collection[str] = (),
+    decimal: str | None = None,
+    known: Known | None = None,
 ) -> Iterator[Reader]:
     """Open a file, gzipped or not, or standard input for "-".
 
     `text_columns` are kept as written, so that long ids are not rounded.
     `decimal` is a table's decimal mark, needed only where the table does not show it.
+    `known` keeps a table in step with the model that it is for.
     Raises FileError, naming the file, if it cannot be opened or read to its end.
     """
     if decimal not in (None, ".", ","):
@@ -45,7 +49,7 @@ def open_source(
         except OSError as error:
             raise FileError(f"{name}: {error.strerror}") from None
         try:
-            reader = _open_reader(file, decimal, stack)
+            reader = _open_reader(file, decimal, known or {}, stack)
             reader.text_columns = text_columns
             if file.seekable():  # a thread that waits on a pipe could not be stopped
                 reader.thread = stack.enter_context(ThreadPoolExecutor(1))
@@ -56,7 +60,7 @@ def open_source(
             raise FileError(f"{name}: the gzip file is damaged or cut off ({error})") from None
 
 
-def _open_reader(file: Any, decimal: str | None, stack: ExitStack) -> Reader:
+def _open_reader(file: Any, decimal: str | None, known: Known, stack: ExitStack) -> Reader:
     size = _size(file)
     stream: Any = file if hasattr(file, "peek") else BufferedReader(file)
     if stream.peek(2).startswith(b"\x1f\x8b"):
@@ -70,7 +74,7 @@ def _open_reader(file: Any, decimal: str | None, stack: ExitStack) -> Reader:
             stream = copy
         stream.seek(0)
         return Parquet(stream)
-    reader = _text_reader(Text(stream, stack), decimal)
+    reader = _text_reader(Text(stream, stack), decimal, known)
     reader.progress = lambda: file.tell() / size if size else None
     return reader
 
@@ -83,7 +87,7 @@ def _size(file: Any) -> int | None:
     return int(end)
 
 
-def _text_reader(text: Text, decimal: str | None) -> Reader:
+def _text_reader(text: Text, decimal: str | None, known: Known) -> Reader:
     filled = (line for line in text.head.split() if line.strip() not in ("", "null"))
     lines = list(islice(filled, _LINES_TO_SAMPLE))
     if not text.head.text.strip():
@@ -105,4 +109,4 @@ def _text_reader(text: Text, decimal: str | None) -> Reader:
     # Imported here, so that reading a recording does not wait for Polars.
     from streamgda.files.delimited import Delimited
 
-    return Delimited(text, decimal)
+    return Delimited(text, decimal, known)

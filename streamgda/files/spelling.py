@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamgda.files.base import FileError
+from streamgda.files.base import FileError, Known, Spelling
 from streamgda.values import is_missing_text
 
 SAMPLE_ROWS = 1000
@@ -23,21 +22,10 @@ _SPELLINGS = {  # by decimal mark
 }
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _UNIT = re.compile(
-    r"[-+(]?([$€£¥₹]) ?[-+]?[\d.,' ]*\d\)?|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| \D{1,8})"
+    r"[-+(]?([$€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR) *[-+(]?[\d.,' ]*\d\)?"
+    r"|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| \D{1,8}|[a-z]{1,3})"
 )
 _FEW_VALUES = 10
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """How one column of numbers is written."""
-
-    decimal: str = "."  # decides only what reads both ways, such as 1,234
-    unit: str = ""
-
-    @property
-    def plain(self) -> bool:
-        return self == Spelling()
 
 
 def to_floats(cells: pl.Series) -> pl.Series:
@@ -55,7 +43,7 @@ def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Rewrite numbers the plain way, as in -1234.5, and leave all other cells as they are."""
     bare = _bare(cells, spelling.unit)
     result = cells
-    for mark in sorted(_SPELLINGS, key=lambda mark: mark == spelling.decimal):
+    for mark in sorted(_SPELLINGS, key=lambda mark: mark == (spelling.decimal or ".")):
         fits = _fits(bare, mark)
         if fits.any():
             plain = bare.str.replace_all("[ '’,]" if mark == "." else "[ '’.]", "")
@@ -63,13 +51,22 @@ def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
     return result
 
 
-def classify(sample: Mapping[str, pl.Series]) -> tuple[dict[str, str], list[str]]:
+def classify(sample: Mapping[str, pl.Series], known: Known) -> tuple[dict[str, str], list[str]]:
     """The columns of numbers, each with its unit, and the text columns that also hold numbers."""
     units, mixed = {}, []
     for name, cells in sample.items():
         numbers = to_floats(cells)
         odd = non_numbers(cells, numbers)
-        unit = _unit(odd, len(odd) + numbers.count())
+        before = known.get(name)
+        # A few values, as in "5 stars", are names, unless the model has them as numbers.
+        named = not before and odd.n_unique() <= min(_FEW_VALUES, len(odd) // 2)
+        unit = "" if named else _unit(odd, len(odd) + numbers.count())
+        if before and unit and before.unit not in ("", unit):
+            raise FileError(
+                f"column {name!r} is in {unit}, but the model learnt it in {before.unit}"
+            )
+        if before and len(odd):
+            unit = unit or before.unit
         if odd.is_empty() or not _is_text(respell(cells, Spelling(unit=unit))):
             units[name] = unit
         elif numbers.drop_nans().count():
@@ -78,9 +75,13 @@ def classify(sample: Mapping[str, pl.Series]) -> tuple[dict[str, str], list[str]
 
 
 def decimal_marks(
-    sample: Mapping[str, pl.Series], units: Mapping[str, str], lines: NDArray[np.int64], by: str
-) -> dict[str, str] | None:
-    """Each column's decimal mark in a table separated `by`. None while no cell has a mark."""
+    sample: Mapping[str, pl.Series],
+    units: Mapping[str, str],
+    lines: NDArray[np.int64],
+    separator: str,
+    known: Known,
+) -> dict[str, Spelling] | None:
+    """Each column's spelling, with its decimal mark. None while no cell has a mark."""
     bare, marks, shown = {}, {}, set[str]()
     for name, unit in units.items():
         cells = sample[name]
@@ -92,10 +93,22 @@ def decimal_marks(
             shown |= marks[name]
     if not bare:
         return None
-    return dict.fromkeys(units, _only(shown) or ".") | {
-        name: _only(marks[name]) or _only(shown) or _likely_mark(name, cells, lines, by, shown)
-        for name, cells in bare.items()
-    }
+    usual = _only(shown) or ("." if separator == "," else "")
+    spellings = {name: Spelling(usual, unit) for name, unit in units.items()}
+    for name, cells in bare.items():
+        before = known.get(name)
+        if mark := _only(marks[name]):
+            if before and before.guessed and mark != before.decimal:
+                raise FileError(
+                    f"column {name!r} has the decimal mark {mark!r}, but the model's file left that"
+                    f" open and was read with {before.decimal!r}. Learn it again with --decimal"
+                )
+            spellings[name] = Spelling(mark, units[name])
+        elif before and before.guessed:  # right or wrong, it must be the model's scale
+            spellings[name] = Spelling(before.decimal, units[name], guessed=True)
+        elif not _only(shown) and (shown or separator != ","):
+            spellings[name] = _likely_spelling(name, units[name], cells, lines, before)
+    return spellings
 
 
 def _bare(cells: pl.Series, unit: str) -> pl.Series:
@@ -115,9 +128,7 @@ def _fits(bare: pl.Series, mark: str) -> pl.Series:
 
 
 def _unit(odd: pl.Series, present: int) -> str:
-    """The unit or currency beside nearly every value. A few values, as in "5 stars", are names."""
-    if odd.n_unique() <= min(_FEW_VALUES, len(odd) // 2):
-        return ""
+    """The unit or currency beside nearly every value."""
     matches = filter(None, map(_UNIT.fullmatch, odd.str.strip_chars().to_list()))
     units = Counter((match[1] or match[2]).strip() for match in matches).most_common(1)
     return units[0][0] if units and units[0][1] >= 0.9 * present else ""
@@ -144,16 +155,19 @@ def _only(marks: set[str]) -> str | None:
     return next(iter(marks)) if len(marks) == 1 else None
 
 
-def _likely_mark(
-    name: str, bare: pl.Series, lines: NDArray[np.int64], separator: str, shown: set[str]
-) -> str:
-    """The decimal mark of a column where no cell of the file decides it."""
+def _likely_spelling(
+    name: str, unit: str, bare: pl.Series, lines: NDArray[np.int64], before: Spelling | None
+) -> Spelling:
+    """For a column where no cell of the file decides the decimal mark."""
     either = bare.str.contains(_EITHER).fill_null(False)
-    if not either.any() or (separator == "," and not shown):
-        return "."
-    if either.sum() == _fits(bare, ".").sum():
-        # A wrong guess only scales the whole column, which changes no prediction.
-        return "," if bare.filter(either).str.contains(",").all() else "."
+    if not either.any():
+        return Spelling(".", unit)
+    if before and before.decimal:
+        return Spelling(before.decimal, unit)
+    if not before and either.sum() == _fits(bare, ".").sum():
+        # A wrong guess only scales the whole column, which changes no prediction of a new model.
+        commas = bare.filter(either).str.contains(",").all()
+        return Spelling("," if commas else ".", unit, guessed=True)
     row = either.arg_true()[0]
     raise FileError(
         f"line {lines[row]}: {bare[row]!r} in column {name!r} may have a decimal mark or a"

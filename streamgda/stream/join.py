@@ -73,6 +73,14 @@ class Join:
                     self._take_label(row, key, time, label)
         self._expire(self._partition.time)
 
+    def missed_any(self) -> bool:
+        """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
+        batch, waiting = self._batch, self._waiting.samples.entries
+        if self._counters.joined or not waiting or batch.events.ids is None:
+            return False
+        rows = np.flatnonzero((batch.kinds == SAMPLE) & (batch.labels != NO_LABEL))
+        return any(read_id(value) in waiting for value in batch.events.ids[rows[:100]])
+
     def plan(self, answers: int, slots: int) -> tuple[Plan, NDArray[np.int64]]:
         """The steps to take, and which events are the new rows of their table."""
         batch, size = self._batch, len(self._batch.kinds)

@@ -17,6 +17,7 @@ from streamgda.files.source import open_source
 from streamgda.files.summary import ColumnSummary
 from streamgda.models.base import Model
 from streamgda.steps import Steps
+from streamgda.stream.columns import keep_spellings, known_columns
 from streamgda.stream.decode import Decoder
 from streamgda.stream.documents import listed
 from streamgda.stream.fields import Fields
@@ -24,6 +25,7 @@ from streamgda.stream.history import History
 from streamgda.stream.inputs import Block, Columns, Documents, Record
 from streamgda.stream.metrics import Counters, Score
 from streamgda.stream.partition import Partition
+from streamgda.stream.positions import Bookmark
 from streamgda.stream.processor import Processor
 from streamgda.stream.results import Prediction, Reject, Result
 from streamgda.stream.rules import Rules
@@ -99,7 +101,8 @@ class Playback:
         if not isinstance(source, str | os.PathLike):
             return self._play("events", _blocks(source, self.fields.target), watch, lambda: None)
         exact = [self.fields.target, self.fields.id_field, *self._declared]
-        with open_source(source, [str(name) for name in exact if name], self.decimal) as reader:
+        known = known_columns(self.models.values(), self.fields)
+        with open_source(source, [str(n) for n in exact if n], self.decimal, known) as reader:
             blocks = reader.blocks()
             first = next(blocks, [])
             fields = self._fit_fields(first, has_header=reader.kind in ("csv", "parquet"))
@@ -111,6 +114,8 @@ class Playback:
                 name, blocks, watch, reader.progress
             )
             outcome.notes[:0] = reader.notes
+            for model in self.models.values() if self.learn else ():
+                keep_spellings(model, reader.spellings)
             return outcome
 
     @property
@@ -163,7 +168,8 @@ class Playback:
                 history.add(result.graded, self.models)
             watch(result, progress())
 
-        for events in chain.from_iterable(map(processor.decode, blocks)):
+        bookmark = Bookmark(self.models.values() if self.learn else ())
+        for events in chain.from_iterable(map(processor.decode, map(bookmark.follow, blocks))):
             summary.add(events)
             start = 0
             while start < len(events):
@@ -173,6 +179,7 @@ class Playback:
         if self.delay:
             take(processor.flush(partition))
         self._check_whole(processor, partition)
+        bookmark.store()
         seconds = perf_counter() - started
         shared = seconds - sum(processor.seconds.values())
         notes = [n for m in self.models.values() for n in m.notes if n not in earlier_notes]
@@ -185,7 +192,7 @@ class Playback:
             baselines=partition.baselines,
             summary=summary,
             history=history,
-            notes=[*dict.fromkeys(notes), *self._unseen(processor.findings.names)],
+            notes=[*dict.fromkeys(notes), *processor.findings.advice(self._declared)],
             seconds=seconds,
             rates={
                 k: partition.counters.events / (shared + t) for k, t in processor.seconds.items()
@@ -213,23 +220,6 @@ class Playback:
         counters.unmatched_labels += len(partition.waiting.labels)
         for model in self.models.values():
             self.fields.store(model)
-
-    def _unseen(self, names: Mapping[str, None]) -> list[str]:
-        """Notes on the fields that were expected and never came."""
-        if self.learn:
-            absent = self.fields.absent(names, self._declared)
-            return [f"no event has {listed(absent)}, which the options name"] if absent else []
-        model = next(iter(self.models.values()))
-        wanted = list(dict.fromkeys([*model.features, *model.categories]))
-        absent = [str(name) for name in wanted if name not in names]
-        if not absent or model.settings["sparse"]:
-            return []
-        if len(absent) == len(wanted):
-            raise UnusableStreamError(
-                f"no event has any of the model's features ({listed(wanted)}); "
-                f"the fields are {listed(names)}"
-            )
-        return [f"no event has {listed(absent)}, so the model predicted without"]
 
 
 def _load_kernels(models: Iterable[Model]) -> None:

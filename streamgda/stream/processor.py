@@ -60,7 +60,7 @@ class Processor:
         self.models = self._starting = dict(models)
         self.fields, self.rules, self.learn = fields, rules or Rules(), learn
         self.clock = 0  # samples that the whole stream has learnt
-        self.findings = Findings(fields, needs_labels=learn)
+        self.findings = Findings(fields, None if learn else self._first_model, labels_topic)
         self._decoder = Decoder(fields, categorical, sparse, labels_topic)
         self._delay = Delay(delay, sparse) if delay else None
         self._slots: dict[str, slice] = {}  # where each model and its members are in a `Said`
@@ -69,6 +69,9 @@ class Processor:
             start = self._slot_count
             self._slot_count += 1 + len(getattr(model, "weights", ()))
             self._slots[name] = slice(start, self._slot_count)
+
+    def _first_model(self) -> Model:
+        return next(iter(self.models.values()))
 
     def new_partition(self, seeded: bool = False) -> Partition:
         """Exactly one partition of a stream is `seeded`: its part is the starting models."""
@@ -99,6 +102,7 @@ class Processor:
         join = Join(batch, partition, self.rules, self._decoder)
         if self.learn:
             join.match()
+            self.findings.missed_join = self.findings.missed_join or join.missed_any()
         joined, samples = join.plan(len(self.models) + len(BASELINES), self._slot_count)
         plan = self._delay.reorder(joined, last) if self._delay else joined
         learns = plan.labels != NO_LABEL

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from streamgda.errors import StreamGDAError
+from streamgda.models.base import Model
 from streamgda.stream.documents import listed
 from streamgda.stream.fields import Fields
 from streamgda.stream.metrics import Counters
@@ -13,6 +15,10 @@ from streamgda.stream.results import Reject
 
 PATIENCE = 1000  # useless events after which a live stream is given up
 _MAX_NAMES = 20_000
+_MISSED_JOIN = (
+    "a labelled event has the id of a waiting sample, but was learnt by itself since it has other "
+    "fields. To join such events, name the id with --id, or leave those fields out with --ignore"
+)
 
 
 class UnusableStreamError(StreamGDAError):
@@ -20,18 +26,32 @@ class UnusableStreamError(StreamGDAError):
 
 
 class Findings:
-    """The field names and the first reject that a run has seen, for its messages."""
+    """What a run has seen of its events, for its messages."""
 
-    def __init__(self, fields: Fields, needs_labels: bool) -> None:
+    def __init__(
+        self, fields: Fields, predictor: Callable[[], Model] | None, labels_topic: str | None
+    ) -> None:
+        """`predictor` gives the model of a run that learns nothing."""
         self.names: dict[str, None] = {}
-        self._fields, self._needs_labels = fields, needs_labels
+        self.missed_join = False  # a labelled event was not taken for the label that it may be
+        self._fields, self._predictor, self._labels_topic = fields, predictor, labels_topic
         self._first_reject: Reject | None = None
+        self._first_bad_label: Reject | None = None
+        self._bad_labels = 0
+        self._has_features = False
 
     def add(self, names: Sequence[str], rejects: Sequence[Reject]) -> None:
         if len(self.names) < _MAX_NAMES:
             self.names |= dict.fromkeys(names)
-        if rejects and not self._first_reject:
-            self._first_reject = rejects[0]
+        for reject in rejects:
+            self._first_reject = self._first_reject or reject
+            if self._labels_topic and reject.position.topic == self._labels_topic:
+                self._first_bad_label = self._first_bad_label or reject
+                self._bad_labels += 1
+
+    def labels_in_doubt(self, partitions: Sequence[Partition]) -> bool:
+        """Whether the labels topic has given nothing but rejects."""
+        return self._bad_labels > 0 and not any(p.counters.labels for p in partitions)
 
     def check(self, partitions: Sequence[Partition], final: bool) -> None:
         total = sum((partition.counters for partition in partitions), Counters())
@@ -40,20 +60,60 @@ class Findings:
             first = self._first_reject
             example = f"; {first.position}: {first.reason}" if first else ""
             raise UnusableStreamError(f"none of {total.rejected:,} events can be used{example}")
-        # Samples with ids may still get labels, and a trained model is of use without any.
-        trained = any(model.samples for p in partitions for model in p.models.values())
-        hopeless = not total.labels and total.anonymous == total.predicted and not trained
-        if self._needs_labels and hopeless and total.predicted >= enough:
-            raise self.no_target()
+        if self._bad_labels >= enough and (first := self._first_bad_label) and not total.labels:
+            raise UnusableStreamError(
+                f"none of {self._bad_labels:,} labels can be used; {first.position}: {first.reason}"
+            )
+        if total.predicted < enough:
+            return
+        if self._predictor:
+            self._check_features(self._predictor())
+        elif not total.labels:
+            # Samples with ids may still get labels, and a trained model is of use without any.
+            trained = any(model.samples for p in partitions for model in p.models.values())
+            if (total.anonymous == total.predicted and not trained) or self._misspelt_target():
+                raise self.no_target()
+
+    def _check_features(self, model: Model) -> None:
+        if self._has_features or not self.names or model.settings["sparse"]:
+            return
+        wanted = list(dict.fromkeys([*model.features, *model.categories]))
+        self._has_features = any(name in self.names for name in wanted)
+        if wanted and not self._has_features:
+            raise UnusableStreamError(
+                f"no event has any of the model's features ({listed(wanted)}); "
+                f"the fields are {listed(self.names)}"
+            )
+
+    def _misspelt_target(self) -> str | None:
+        """A field with the target's letters, in another case or order, that no option names."""
+        target = self._fields.target
+        letters = sorted(target.casefold())
+        alike = (n for n in self.names if len(n) == len(target) and sorted(n.casefold()) == letters)
+        meant = {*self._fields.only, *self._fields.ignore}
+        return None if target in self.names else next((n for n in alike if n not in meant), None)
+
+    def advice(self, declared: Collection[Any] = ()) -> list[str]:
+        """Notes on what was expected and has not come."""
+        if self._predictor:
+            model = self._predictor()
+            wanted = dict.fromkeys([*model.features, *model.categories])
+            absent = [str(name) for name in wanted if name not in self.names]
+            if absent and not model.settings["sparse"]:
+                return [f"no event has {listed(absent)}, so the model predicted without"]
+            return []
+        absent = self._fields.absent(self.names, declared)
+        notes = [f"no event has {listed(absent)}, which the options name"] if absent else []
+        return notes + [_MISSED_JOIN] * self.missed_join
 
     def no_target(self) -> UnusableStreamError:
         target = self._fields.target
         if target in self.names:
             return UnusableStreamError(f"the target {target!r} is empty in every usable event")
         message = f"no event has the target {target!r}; the fields are {listed(self.names)}"
+        if alike := self._misspelt_target():
+            return UnusableStreamError(f"{message}. Did you mean --target {alike}?")
         for name in self.names:
-            if name.casefold() == target.casefold():
-                return UnusableStreamError(f"{message}. Did you mean --target {name}?")
             if name.endswith(f".{target}"):
                 root = ".".join(filter(None, [self._fields.root, name.removesuffix(f".{target}")]))
                 return UnusableStreamError(f"{message}. Did you mean --root {root}?")

@@ -76,3 +76,40 @@ def test_inspect_describes_a_model(streamgda):
     out = streamgda("inspect m").out
     assert "adaptive: 100 samples, 3 classes" in out
     assert all(str(name) in out for name in [*model.weights, "plan", f"{model.means['a'][0]:.6g}"])
+
+
+def answers(streamgda, text):
+    Path("new.csv").write_text(text)
+    ended = streamgda("predict m new.csv")
+    return [row["prediction"] for row in table(ended.out)] if ended.code == 0 else ended.err
+
+
+def learn(streamgda, header, low, high):
+    rows = (f"{(high if n % 2 else low).format(n // 2 % 10)};{'ab'[n % 2]}\n" for n in range(60))
+    Path("old.csv").write_text(f"{header};label\n{''.join(rows)}")
+    assert streamgda("replay old.csv --target label --save m").code == 0
+
+
+def test_predict_reads_an_unclear_number_as_the_models_file_did(streamgda):
+    learn(streamgda, "pay;rate", "1.{}00;0,5", "3.{}00;0,5")
+    assert answers(streamgda, "pay;rate\n3.500;1\n1.200;1\n") == ["b", "a"]
+    assert answers(streamgda, "PAY,Rate\n3500.5,1\n1200,1\n") == ["b", "a"]
+
+
+def test_a_guessed_decimal_mark_is_kept_or_refused(streamgda):
+    learn(streamgda, "pay;rate", "1.{}00;1", "3.{}00;1")
+    assert answers(streamgda, "pay;rate\n3.500;0,5\n1.200;1\n") == ["b", "a"]
+    assert "Learn it again with --decimal" in answers(streamgda, "pay;rate\n3.500,5;1\n")
+    learn(streamgda, "pay;rate", "1{}00;1", "3{}00;1")
+    assert "--decimal" in answers(streamgda, "pay;rate\n3.500;1\n")
+
+
+def test_predict_keeps_to_the_models_unit(streamgda):
+    learn(streamgda, "mass;age", "1{}.5 kg;1", "3{}.5 kg;1")
+    assert answers(streamgda, "mass;age\n" + "34 kg;1\n" * 4) == ["b"] * 4
+    assert "is in g, but the model learnt it in kg" in answers(streamgda, "mass;age\n9000 g;1\n")
+
+
+def test_a_default_id_in_capitals_is_no_feature(streamgda):
+    learn(streamgda, "ID;size", "1{};1", "2{};5")
+    assert load("m").features == ["size"]

@@ -280,3 +280,25 @@ def test_progress_rises_to_one(save, small_blocks):
         shares = [source.progress() for _ in source.blocks()]
     assert shares == sorted(shares)
     assert shares[0] < shares[-1] == 1
+
+
+@pytest.mark.parametrize("form", ["$({},697.00)", "EUR -{}697", "-{}697kg"])
+def test_more_ways_to_write_a_unit(tmp_path, form):
+    path = tmp_path / "t.csv"
+    path.write_text("x;label\n" + "".join(f"{form.format(n)};a\n" for n in range(1, 30)))
+    assert [row["x"] for row in read(path).rows] == [-1000 * n - 697 for n in range(1, 30)]
+
+
+def test_inch_marks_do_not_swallow_the_rows_between_them(tmp_path):
+    sizes = ['"big', "small", "\\N", '12"']
+    (path := tmp_path / "t.tsv").write_text(
+        "# of rooms\tsize\n" + "".join(f"{n}\t{size}\n" for n, size in enumerate(sizes))
+    )
+    rows = read(path).rows
+    assert [row["# of rooms"] for row in rows] == [0, 1, 2, 3]
+    assert [row.get("size") for row in rows] == ['"big', "small", None, '12"']
+
+
+def test_export_details_as_wide_as_the_table(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Made by,export\nDay,Monday\n\nx,label\n1,a\n2,b\n")
+    assert read(path).rows == [{"x": 1, "label": "a"}, {"x": 2, "label": "b"}]

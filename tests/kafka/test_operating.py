@@ -81,6 +81,7 @@ def test_where_a_new_group_starts(kafka):
     kafka.group += "-timed"
     kafka.consume("--start", "1970-01-01T00:00:06Z")
     assert_learnt(kafka.export(), events[5:])
+    assert "in the future" in kafka.refusal("--start", "2999-01-01T00:00:00Z")
 
 
 def test_settings_that_do_not_fit_destroy_nothing(kafka):

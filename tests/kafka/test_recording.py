@@ -10,7 +10,15 @@ from consumers import player
 from consumers.clients import open_writer
 from streamgda.files.source import open_source
 from streamgda.stream.inputs import Record
-from tests.kafka.harness import STREAMGDA, labelled, wait_until
+from tests.kafka.harness import (
+    STREAMGDA,
+    assert_learnt,
+    label_of,
+    labelled,
+    run_command,
+    sample_of,
+    wait_until,
+)
 
 
 def recorded(kafka, *flags):
@@ -104,3 +112,35 @@ def test_pace(monkeypatch, speed, rate, sent_at):
         pace.wait_for(Record("t", 0, 0, timestamp, None, b""))
         times.append(clock.now)
     assert times == sent_at
+
+
+def test_a_file_that_is_refused_late_sends_nothing(kafka):
+    (rows := kafka.folder / "rows.csv").write_bytes(
+        b"x,label\n" + b"1,abcdefgh\n" * 300_000 + b"2,\xe9\n"
+    )
+    assert "line 300002 is not UTF-8" in kafka.run("produce", rows, "--topic", kafka.topic).err
+    assert kafka.size(kafka.topic) == 0
+
+
+def test_replay_of_an_export_learns_no_record_twice(kafka):
+    events, recording, saved = labelled(30), kafka.folder / "r.jsonl", kafka.folder / "on.gda"
+    kafka.send([sample_of(events[0]), *events[1:10]])
+    kafka.consume()
+    kafka.export()
+    kafka.send(events[10:20])
+    replaying = [
+        "replay",
+        recording,
+        "--from-model",
+        kafka.folder / "exported.gda",
+        "--save",
+        saved,
+    ]
+    kafka.succeed("record", "--topic", kafka.topic, "--output", recording)
+    assert "already learnt offset 1 " in run_command(*replaying).err
+    kafka.succeed("record", "--topic", kafka.topic, "--output", recording, "--start-offset", 10)
+    assert not run_command(*replaying).failed
+    kafka.send([label_of(events[0]), *events[20:]])
+    kafka.group += "-later"
+    kafka.consume("--from-model", saved)
+    assert_learnt(kafka.export(), events)

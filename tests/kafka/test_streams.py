@@ -162,3 +162,21 @@ def test_a_topic_of_avro_is_not_dead_lettered(kafka):
     assert "Avro" in worker.log.splitlines()[-1]
     assert kafka.size(kafka.dead_letters) == 0
     assert kafka.committed() == 0
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_misspelt_target_stops_the_run_and_can_be_put_right(kafka, apart):
+    events, flags = labelled(50), ["--labels-topic", kafka.labels] * apart
+    kafka.send(map(sample_of, events) if apart else events)
+    kafka.send(map(label_of, events), kafka.labels)
+    assert "label" in kafka.refusal("--target", "lable", *flags)
+    assert kafka.consume(*flags)["learned"] == 50
+    assert kafka.size(kafka.dead_letters) == 0
+
+
+def test_a_predictor_stops_if_no_event_has_its_features(kafka):
+    kafka.send(labelled(20))
+    kafka.consume()
+    kafka.send([{"id": n, "age": n} for n in range(20)], kafka.labels)
+    flags = ["--follow", kafka.group, "--group", f"{kafka.group}-b", "--topic", kafka.labels]
+    assert "any of the model's features" in kafka.refusal(*flags)

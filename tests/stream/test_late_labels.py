@@ -239,3 +239,11 @@ def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):
     assert sum(map(len, journal)) < 3 * len(table)
     assert written < 20 * len(table)  # a hundred whole copies would be written otherwise
     assert done.partition.waiting.checkpoint() == (b"", False)
+
+
+def test_a_label_with_another_field_is_pointed_out():
+    pairs = [({"id": n, "x": n % 2}, {"id": n, "label": n % 2, "by": "desk"}) for n in range(9)]
+    events = [event for pair in pairs for event in pair]
+    assert "--id" in "".join(replay(events, NaiveBayes()).notes)
+    joined = replay(events, NaiveBayes(), id="id")
+    assert (joined.counters.joined, joined.notes) == (9, [])
