@@ -10,6 +10,7 @@ import numpy as np
 
 from streamgda.files import advice
 from streamgda.limits import MAX_FEATURES
+from streamgda.models.base import Model
 from streamgda.steps import NO_LABEL
 from streamgda.stream.events import SAMPLE, Events
 from streamgda.stream.fields import Fields
@@ -98,6 +99,16 @@ class ColumnSummary:
             if len(tally.values) < _VALUES_KEPT:
                 found += advice.about_spelling(f"In {name!r}, the values", tally.values)
         return found
+
+    def unlearnt(self, model: Model) -> list[str]:
+        """Notes on the text that a model has never learnt, and so predicts without."""
+        learnt = {name: set[Category]() for name in model.features}
+        learnt |= {name: set(values) for name, values in model.categories.items()}
+        return [
+            f"In {name!r}, values that the model has not learnt count as missing: {_examples(new)}"
+            for name, tally in self._tallies.items()
+            if name in learnt and (new := [v for v in tally.values if v not in learnt[name]])
+        ]
 
     def _add_labels(self, events: Events) -> None:
         labels = events.labels[events.labels != NO_LABEL]

@@ -183,6 +183,8 @@ class Playback:
         seconds = perf_counter() - started
         shared = seconds - sum(processor.seconds.values())
         notes = [n for m in self.models.values() for n in m.notes if n not in earlier_notes]
+        if not self.learn:
+            notes += summary.unlearnt(next(iter(self.models.values())))
         return Replay(
             name=name,
             models=self.models,

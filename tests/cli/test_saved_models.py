@@ -113,3 +113,11 @@ def test_predict_keeps_to_the_models_unit(streamgda):
 def test_a_default_id_in_capitals_is_no_feature(streamgda):
     learn(streamgda, "ID;size", "1{};1", "2{};5")
     assert load("m").features == ["size"]
+
+
+def test_predict_names_the_text_that_it_could_not_use(streamgda):
+    learn(streamgda, "plan;size", "free;{}", "paid;{}")
+    Path("new.csv").write_text("plan,size\nFREE,1\npaid,#DIV/0!\npaid,2\n")
+    notes = streamgda("predict m new.csv").err
+    assert "count as missing: FREE" in notes
+    assert "count as missing: #DIV/0!" in notes
