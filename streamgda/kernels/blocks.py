@@ -88,7 +88,7 @@ def normalise(scores: Floats, intercepts: Floats, out: Floats, start: int, total
 
 @kernel
 def _exp(x: float) -> float:
-    """For x <= 0. Unlike `math.exp` it vectorises, and so takes a fifth of the time."""
+    """For x <= 0. Unlike `math.exp` it vectorises."""
     exponent = x * (1 / LOG_2)
     whole = np.rint(exponent if exponent > LEAST_EXPONENT else LEAST_EXPONENT)
     rest, odd, even = exponent - whole, 0.0, 0.0

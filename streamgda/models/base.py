@@ -193,10 +193,7 @@ class Model(base.Classifier):
             raise SettingsError(
                 f"cannot merge models whose settings differ: {'; '.join(mismatches)}"
             )
-        if self.classes:
-            merging.merge(self._learnt, (other.copy() if other is self else other)._learnt, trim)
-        else:
-            self._learnt.__setstate__(other._learnt.__getstate__())
+        merging.merge(self._learnt, (other.copy() if other is self else other)._learnt, trim)
         self._learnt.report()
         return self
 

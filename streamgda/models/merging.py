@@ -68,6 +68,9 @@ def _match(ours: list[int | None]) -> _Match:
 
 def merge(ours: Learnt, theirs: Learnt, trim: bool) -> None:
     names, schema = theirs.schema.names, ours.schema
+    if not schema.class_slots:  # a copy keeps the clocks and fills that a join would derive anew
+        ours.__setstate__(theirs.__getstate__())
+        return
     if not names.classes:
         return
     ours.admit(_what_fits(ours, names) if trim else names)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from streamgda.errors import ModelFileError
 from streamgda.files.base import Known, Spelling
 from streamgda.models.base import Model
 from streamgda.stream.fields import DEFAULT_ID, Fields
+from streamgda.stream.metadata import read_metadata
 
 _KEY = "spellings"
 
@@ -37,7 +37,4 @@ def keep_spellings(model: Model, spellings: Mapping[str, Spelling]) -> None:
 
 
 def _stored(model: Model) -> dict[str, Spelling]:
-    try:
-        return msgspec.convert(model.metadata.get(_KEY, {}), dict[str, Spelling])
-    except msgspec.ValidationError as error:
-        raise ModelFileError(f"the model's number formats are damaged: {error}") from None
+    return dict(read_metadata(model, _KEY, dict[str, Spelling], "number formats", {}))

@@ -6,9 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-import msgspec
-
-from streamgda.errors import ModelFileError, SettingsError
+from streamgda.errors import SettingsError
+from streamgda.stream.metadata import read_metadata
 
 if TYPE_CHECKING:
     from streamgda.models.base import Model
@@ -88,10 +87,8 @@ class Fields:
 
     @staticmethod
     def stored(model: Model) -> Fields | None:
-        try:
-            return msgspec.convert(model.metadata.get("fields"), Fields | None)
-        except msgspec.ValidationError as error:
-            raise ModelFileError(f"the model's field options are damaged: {error}") from None
+        fields: Fields | None = read_metadata(model, "fields", Fields | None, "field options")
+        return fields
 
 
 def _within(name: str, parents: Collection[str | None]) -> bool:

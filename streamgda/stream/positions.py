@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streamgda.errors import ModelFileError, SettingsError
+from streamgda.errors import SettingsError
 from streamgda.models.base import Model
 from streamgda.stream.inputs import Block, Columns, Documents
+from streamgda.stream.metadata import read_metadata
 
 POSITIONS = "positions"  # the key in an exported model's metadata
 
@@ -33,10 +34,7 @@ class Positions(msgspec.Struct):
 
 def stored_positions(model: Model) -> dict[str, Positions]:
     """By topic."""
-    try:
-        return msgspec.convert(model.metadata.get(POSITIONS, {}), dict[str, Positions])
-    except msgspec.ValidationError as error:
-        raise ModelFileError(f"the model's offsets are damaged: {error}") from None
+    return dict(read_metadata(model, POSITIONS, dict[str, Positions], "offsets", {}))
 
 
 class Bookmark:

@@ -77,7 +77,7 @@ class Findings:
     def _check_features(self, model: Model) -> None:
         if self._has_features or not self.names or model.settings["sparse"]:
             return
-        wanted = list(dict.fromkeys([*model.features, *model.categories]))
+        wanted = _features(model)
         self._has_features = any(name in self.names for name in wanted)
         if wanted and not self._has_features:
             raise UnusableStreamError(
@@ -97,8 +97,7 @@ class Findings:
         """Notes on what was expected and has not come."""
         if self._predictor:
             model = self._predictor()
-            wanted = dict.fromkeys([*model.features, *model.categories])
-            absent = [str(name) for name in wanted if name not in self.names]
+            absent = [str(name) for name in _features(model) if name not in self.names]
             if absent and not model.settings["sparse"]:
                 return [f"no event has {listed(absent)}, so the model predicted without"]
             return []
@@ -118,3 +117,7 @@ class Findings:
                 root = ".".join(filter(None, [self._fields.root, name.removesuffix(f".{target}")]))
                 return UnusableStreamError(f"{message}. Did you mean --root {root}?")
         return UnusableStreamError(message)
+
+
+def _features(model: Model) -> list[Any]:
+    return list(dict.fromkeys([*model.features, *model.categories]))
