@@ -17,14 +17,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import show
-from consumers.clients import Place, open_reader, open_writer
+from consumers.kafka.clients import Place, open_reader, open_writer
 from consumers.state.blobs import BlobWriter
 from consumers.state.followed import Followed
 from consumers.state.formats import Origin
 from consumers.state.store import TOPIC_CONFIGS, Draft, Lineage, Store
 from streamgda import LDA, QDA, AdaptiveGDA
-from streamgda.stream.fields import Fields
-from streamgda.stream.inputs import Record
+from streamgda.events.blocks import Record
+from streamgda.events.fields import Fields
 from streamgda.stream.processor import Processor
 from tests import datasets
 from tests.kafka.broker import Broker, NoBroker

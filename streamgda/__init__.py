@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from streamgda.models.lda import LDA
     from streamgda.models.naive_bayes import NaiveBayes
     from streamgda.models.qda import QDA
-    from streamgda.stream.replay import replay
+    from streamgda.playback.replay import replay
 
 __all__ = ["LDA", "QDA", "AdaptiveGDA", "NaiveBayes", "load", "replay"]
 
@@ -20,7 +20,7 @@ _HOMES = {
     "NaiveBayes": "models.naive_bayes",
     "AdaptiveGDA": "models.adaptive",
     "load": "models.catalogue",
-    "replay": "stream.replay",
+    "replay": "playback.replay",
 }
 
 

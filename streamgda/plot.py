@@ -13,12 +13,12 @@ try:
 except ImportError as error:
     raise ImportError("streamgda.plot needs Matplotlib: install the extra `plot`") from error
 
+from streamgda.data.table import Table
 from streamgda.errors import BadValueError
 from streamgda.models.base import Model
-from streamgda.models.frames import Batch, read_labels
+from streamgda.models.core.batch import Batch, read_labels
 from streamgda.models.running import only_predict
 from streamgda.report.markup import colours
-from streamgda.table import Table
 
 Floats = NDArray[np.float64]
 

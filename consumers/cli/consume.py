@@ -10,7 +10,7 @@ from typer import Option
 
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
 from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start
-from consumers.job import Job, state_topic_of
+from consumers.worker.job import Job, state_topic_of
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -104,11 +104,11 @@ def consume(
     if not (job.learn or job.follow or model.from_model):
         raise SettingsError("--predict-only needs a model: give --follow GROUP or --from-model")
 
-    from consumers import daemon
-    from consumers.cluster import Cluster
-    from consumers.monitoring import serve_http
+    from consumers.kafka.cluster import Cluster
     from consumers.state.export import open_group
-    from consumers.status import Status
+    from consumers.worker import daemon
+    from consumers.worker.monitoring import serve_http
+    from consumers.worker.status import Status
     from streamgda.stream.partition import Partition
     from streamgda.stream.processor import Processor
 
@@ -137,7 +137,7 @@ def _digest(model: ModelOptions) -> str | None:
 
 def _show(partitions: "list[Partition]", as_json: bool) -> None:
     from consumers.cli.terminal import show_scores
-    from consumers.status import totals
+    from consumers.worker.status import totals
     from streamgda.stream.summary import summarise
 
     if as_json:

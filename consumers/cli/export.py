@@ -8,7 +8,7 @@ from typer import Option
 
 from consumers.cli.options import Kind
 from consumers.cli.settings import ConnectionOptions, StateTopic
-from consumers.job import state_topic_of
+from consumers.worker.job import state_topic_of
 from streamgda.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def export(
     state_topic: StateTopic = None,
 ) -> None:
     """Write what a group had learnt at its last checkpoints to a model file."""
-    from consumers.cluster import Cluster
+    from consumers.kafka.cluster import Cluster
     from consumers.state.export import export_models, open_group
 
     topic = state_topic or state_topic_of(group)

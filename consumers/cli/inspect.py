@@ -58,7 +58,7 @@ def _facts(model: "Model") -> dict[str, Any]:
 
 def _tables(facts: dict[str, Any]) -> "list[Table]":
     from consumers.cli.terminal import listing
-    from streamgda.stream.documents import listed
+    from streamgda.events.documents import listed
 
     metadata = dict(facts["metadata"])
     fields = metadata.pop("fields", None)

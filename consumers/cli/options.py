@@ -15,8 +15,8 @@ from streamgda.errors import SettingsError
 from streamgda.stream.rules import Rules
 
 if TYPE_CHECKING:
+    from streamgda.events.fields import Fields
     from streamgda.models.base import Model
-    from streamgda.stream.fields import Fields
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -129,8 +129,8 @@ def _read_priors(given: list[str] | None) -> dict[Any, float] | str | None:
 
 
 def _read_prior(text: str) -> tuple[Any, float]:
-    from streamgda.stream.events import read_label
-    from streamgda.values import read_number
+    from streamgda.data.values import read_number
+    from streamgda.events.events import read_label
 
     written, _, share = text.rpartition("=")
     label, number = read_label(written), read_number(share)
@@ -169,7 +169,7 @@ class FieldOptions:
 
     def build(self, models: "dict[str, Model]") -> "Fields":
         """The options given, over those that the first model was saved with."""
-        from streamgda.stream.fields import Fields
+        from streamgda.events.fields import Fields
 
         given: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value

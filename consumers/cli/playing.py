@@ -11,7 +11,7 @@ from typer import Argument, Option
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
-    from streamgda.stream.playback import Playback, Replay
+    from streamgda.playback.player import Playback, Replay
     from streamgda.stream.results import Reject, Result
 
 SHOWN_REJECTS = 20

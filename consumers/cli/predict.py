@@ -12,8 +12,8 @@ from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_c
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
+    from streamgda.events.fields import Fields
     from streamgda.models.base import Model
-    from streamgda.stream.fields import Fields
 
 
 class Format(StrEnum):
@@ -41,7 +41,7 @@ def predict(
 
     from consumers.cli.terminal import say
     from streamgda.models.catalogue import load
-    from streamgda.stream.playback import Playback
+    from streamgda.playback.player import Playback
 
     saved = load(model)
     if not saved.classes:
@@ -56,7 +56,7 @@ def predict(
 
 def _fields(model: "Model", options: FieldOptions) -> "Fields":
     """A model that was trained from Python has no field options, so none may hide its features."""
-    from streamgda.stream.fields import DEFAULT_ID, Fields
+    from streamgda.events.fields import DEFAULT_ID, Fields
 
     if not Fields.stored(model):
         features = [str(name) for name in (*model.features, *model.categories)]

@@ -31,8 +31,8 @@ def produce(
     ] = None,
 ) -> None:
     """Send a file's rows to a topic as JSON, or play a recording back."""
-    from consumers.cluster import Cluster
-    from consumers.player import Pace, Playback, play
+    from consumers.kafka.cluster import Cluster
+    from consumers.tools.produce import Pace, Playback, play
     from streamgda.files.source import open_source
 
     playback = Playback(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))

@@ -33,9 +33,9 @@ def record(
     ] = False,
 ) -> None:
     """Save a topic to a file that `replay` and `produce` read."""
-    from consumers.cluster import Cluster
-    from consumers.recorder import Span, read_span
+    from consumers.kafka.cluster import Cluster
     from consumers.signals import stop_requests
+    from consumers.tools.record import Span, read_span
     from streamgda.files.recording import write_recording
 
     until = None if end is None else read_time("--end", end)

@@ -11,7 +11,7 @@ from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_c
 from streamgda.errors import SettingsError, StreamGDAError
 
 if TYPE_CHECKING:
-    from streamgda.stream.playback import Replay
+    from streamgda.playback.player import Replay
 
 
 def replay(
@@ -48,7 +48,7 @@ def replay(
     check_outputs([*(model.from_model or ())], predictions, rejects, report)
     pause_collector()
 
-    from streamgda.stream.playback import Playback
+    from streamgda.playback.player import Playback
 
     models = model.build()
     playback = Playback(

@@ -11,7 +11,7 @@ from typer import CallbackParam, Context, Option
 from typer.core import TyperCommand
 
 from consumers.cli.text import plain
-from consumers.connection import (
+from consumers.kafka.connection import (
     KEY_PASSWORD,
     SASL_PASSWORD,
     Client,

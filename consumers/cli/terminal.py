@@ -17,7 +17,7 @@ from rich.text import Text
 from consumers.cli.text import plain
 
 if TYPE_CHECKING:
-    from streamgda.files.summary import Column
+    from streamgda.playback.column_summary import Column
     from streamgda.stream.metrics import Counters, Score
     from streamgda.stream.results import Reject
 

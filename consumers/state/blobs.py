@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from consumers.clients import Place, Writer, open_reader
-from consumers.cluster import Cluster
 from consumers.errors import OutOfRangeError, StateError
-from streamgda.stream.inputs import Record
+from consumers.kafka.clients import Place, Writer, open_reader
+from consumers.kafka.cluster import Cluster
+from streamgda.events.blocks import Record
 
 CHUNK_BYTES = 512 << 10
 _QUICK_READ_SECONDS = 1.0

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from consumers.cluster import Cluster
 from consumers.errors import StateError
+from consumers.kafka.cluster import Cluster
 from consumers.state.formats import Origin
 from consumers.state.origin import check_not_lost
 from consumers.state.store import Store

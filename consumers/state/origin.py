@@ -8,10 +8,10 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from consumers.clients import Place
-from consumers.cluster import Cluster, Topic
-from consumers.connection import Start
 from consumers.errors import StateError
+from consumers.kafka.clients import Place
+from consumers.kafka.cluster import Cluster, Topic
+from consumers.kafka.connection import Start
 from consumers.state.formats import Origin
 from consumers.state.store import Store
 from streamgda.errors import SettingsError

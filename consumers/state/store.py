@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from consumers.cluster import Cluster, Topic
 from consumers.errors import StateError
+from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.blobs import BlobId, BlobReader, BlobWriter, Stamp
 from consumers.state.formats import Origin, Snapshot, decode, encode
 

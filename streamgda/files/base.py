@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
+from streamgda.data.table import Coded
 from streamgda.errors import StreamGDAError
-from streamgda.stream.inputs import Block, Columns, Documents, Record
-from streamgda.table import Coded
+from streamgda.events.blocks import Block, Columns, Documents, Record
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 

@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamgda.data.table import Coded
+from streamgda.events.blocks import Columns
 from streamgda.files.base import FileError, Known, Reader, Spelling
 from streamgda.files.frames import encode
 from streamgda.files.header import find_header
@@ -24,8 +26,6 @@ from streamgda.files.spelling import (
     to_floats,
 )
 from streamgda.files.text import Lines, Text
-from streamgda.stream.inputs import Columns
-from streamgda.table import Coded
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 

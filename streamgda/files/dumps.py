@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from streamgda.events.blocks import Block, Record
 from streamgda.files.base import Reader, only_broken
 from streamgda.files.text import Text, as_bytes
-from streamgda.stream.inputs import Block, Record
 
 Count = Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]  # as Kafka's positions and times are
 

@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from streamgda.data.limits import MAX_FEATURES
+from streamgda.data.values import is_missing_text
 from streamgda.files.base import FileError
 from streamgda.files.rows import Row, is_blank, split_rows
 from streamgda.files.text import Lines
-from streamgda.limits import MAX_FEATURES
-from streamgda.values import is_missing_text
 
 # In order of preference: a comma is the likeliest to be there for another reason.
 _SEPARATORS = "\t;,|"

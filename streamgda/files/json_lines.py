@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamgda.data.table import Coded
+from streamgda.events.blocks import Block, Columns, Documents
 from streamgda.files.base import Reader
 from streamgda.files.text import Lines, Text, as_bytes
-from streamgda.stream.inputs import Block, Columns, Documents
-from streamgda.table import Coded
 
 _LINES_TO_SAMPLE = 50
 _NUMBER, _EXACT_NUMBER, _WORD = float | None, int | float | None, str | bool | None

@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from streamgda.data.limits import MAX_FEATURES
+from streamgda.data.table import PANDAS_INDEX, Coded
+from streamgda.events.blocks import Columns
 from streamgda.files.base import FileError, Reader
 from streamgda.files.frames import encode
 from streamgda.files.spelling import SAMPLE_ROWS, classify
-from streamgda.limits import MAX_FEATURES
-from streamgda.stream.inputs import Columns
-from streamgda.table import PANDAS_INDEX, Coded
 
 _CELLS_IN_BLOCK = 1 << 19
 _BLOCKS_IN_READ = 8

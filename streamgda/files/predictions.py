@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from streamgda.errors import SettingsError
+from streamgda.events.events import read_id
 from streamgda.files.output import open_output
-from streamgda.stream.events import read_id
 from streamgda.stream.results import Answers, Result
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}

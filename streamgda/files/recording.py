@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import msgspec
 
+from streamgda.events.blocks import Record
 from streamgda.files.base import FileError
 from streamgda.files.dumps import Count, RecordLines
 from streamgda.files.output import open_output
 from streamgda.files.text import Text, as_bytes
-from streamgda.stream.inputs import Record
 
 FORMAT = "streamgda-recording"
 VERSION = 1

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamgda.data.values import is_missing_text
 from streamgda.files.base import FileError, Known, Spelling
-from streamgda.values import is_missing_text
 
 SAMPLE_ROWS = 1000
 

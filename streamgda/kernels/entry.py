@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.values import LARGEST_WEIGHT
 from streamgda.kernels.compile import entry, inlined, kernel
 from streamgda.kernels.counts import weigh_evidence
 from streamgda.kernels.covariance import groups, refill
@@ -19,7 +20,6 @@ from streamgda.kernels.moments import pool
 from streamgda.kernels.scale import rescale
 from streamgda.kernels.state import DIAGONAL, Core, Floats, Integers, Sample, core_at
 from streamgda.kernels.wire import unpack
-from streamgda.values import LARGEST_WEIGHT
 
 NO_ANSWER = -1
 REFUSED = -2  # the row needs Python's closer look; nothing has changed

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
+from streamgda.data.values import LARGEST
 from streamgda.kernels.compile import kernel
 from streamgda.kernels.state import Sample
-from streamgda.values import LARGEST
 
 NIL, FLOAT64, UINT8, UINT64, INT8, INT64, ARRAY16 = 0xC0, 0xCB, 0xCC, 0xCF, 0xD0, 0xD3, 0xDC
 BIN8, BIN32 = 0xC4, 0xC6

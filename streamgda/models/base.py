@@ -12,6 +12,9 @@ import numpy as np
 from river import base
 
 from streamgda.atomic import replace_atomically
+from streamgda.data.steps import Predictions, Steps
+from streamgda.data.table import Table
+from streamgda.data.values import Category, ValueRule
 from streamgda.errors import SettingsError
 from streamgda.kernels import entry
 from streamgda.kernels.state import Floats
@@ -26,13 +29,10 @@ from streamgda.models import (
     settings,
     storage,
 )
+from streamgda.models.core.batch import Batch, read_labels, read_weights
 from streamgda.models.engine import Gaussian, Recipe
-from streamgda.models.frames import Batch, read_labels, read_weights
 from streamgda.models.learnt import Learnt
 from streamgda.models.rows import UNPACKABLE, Features, pack
-from streamgda.steps import Forecasts, Outcome, Steps
-from streamgda.table import Table
-from streamgda.values import Category
 
 
 class Model(base.Classifier):
@@ -161,14 +161,22 @@ class Model(base.Classifier):
 
     # Streams.
 
-    def run(self, table: Table, steps: Steps, forecasts: Forecasts | None = None) -> Outcome:
+    def run(self, table: Table, steps: Steps) -> Predictions:
         """Take the steps in order: all of them or, on an error, none.
 
         This releases the GIL, so no other thread may use the model meanwhile.
         """
-        return running.run(
-            self._learnt, table, steps, forecasts, with_probabilities=True, alone=True
-        )
+        return running.run(self._learnt, table, steps, with_probabilities=True, alone=True)
+
+    @property
+    def value_rule(self) -> ValueRule:
+        """How the tables given to `run` must be read."""
+        return self._learnt.schema.rule
+
+    @property
+    def voters(self) -> int:
+        """How many votes come with each prediction of `run`."""
+        return len(getattr(self, "weights", ()))
 
     def check(self, table: Table, steps: Steps) -> None:
         """Raise what `run` would raise, and change nothing."""

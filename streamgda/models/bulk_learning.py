@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamgda.data.steps import Steps
+from streamgda.data.table import Table, first_rows
+from streamgda.data.values import LARGEST
 from streamgda.kernels.blocks import copy_transposed, sum_residuals
 from streamgda.kernels.compile import read_only
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, Floats, Integers
+from streamgda.models.core.schema import Names
 from streamgda.models.learnt import Learnt
 from streamgda.models.merging import Part, as_slice, join_moments, join_owed, square
 from streamgda.models.running import by_row, slots_of
-from streamgda.models.schema import Names
-from streamgda.steps import Steps
-from streamgda.table import Table, first_rows
-from streamgda.values import LARGEST
 
 FEWEST_ROWS = 48
 CHUNK_CELLS = 2**15  # stays in the processor's cache between the kernel and BLAS

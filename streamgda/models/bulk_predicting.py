@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.table import Table
+from streamgda.data.values import LARGEST
 from streamgda.kernels.blocks import normalise, subtract_squares
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Floats, Integers, Member
 from streamgda.models import running
-from streamgda.models.frames import Batch
+from streamgda.models.core.batch import Batch
 from streamgda.models.learnt import Learnt
 from streamgda.models.merging import as_slice
-from streamgda.table import Table
-from streamgda.values import LARGEST
 
 FEWEST_ROWS = 64
 CHUNK_CELLS = 2**16  # stays in the processor's cache from BLAS to the softmax

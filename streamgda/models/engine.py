@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.limits import MAX_BYTES
 from streamgda.errors import LimitError
 from streamgda.kernels import entry
 from streamgda.kernels.compile import without_dispatch
@@ -29,7 +30,6 @@ from streamgda.kernels.state import (
     Sample,
 )
 from streamgda.kernels.structs import AddressTable
-from streamgda.limits import MAX_BYTES
 
 Arrays = dict[str, NDArray[Any]]
 RowKernel = Callable[..., int]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from streamgda.data.values import Category
 from streamgda.kernels.state import DIAGONAL, POOLED, Floats
 from streamgda.models.learnt import Learnt
-from streamgda.values import Category
 
 
 def counts(learnt: Learnt) -> dict[Any, float]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from streamgda.data.table import MISSING, Table
+from streamgda.data.values import ValueRule
 from streamgda.models.learnt import Learnt
 from streamgda.models.running import examine
-from streamgda.table import MISSING, Table
 
 _ROWS_AT_ONCE = 256
 
@@ -24,7 +25,7 @@ def describe(learnt: Learnt, x: Mapping[Any, Any]) -> str:
     if schema.sparse:
         values = dict.fromkeys(schema.numeric, 0.0) | values
     names = [name for name, value in values.items() if value is not None]
-    table, _ = Table.from_rows([values, dict.fromkeys(values)], schema.declared)
+    table, _ = Table.from_rows([values, dict.fromkeys(values)], ValueRule(schema.declared))
     (whole, prior), _ = examine(learnt, table)
     best, second = np.argsort(-whole, kind="stable")[:2]
     total = whole[best] - whole[second]

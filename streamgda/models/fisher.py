@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgda.data.table import Table
 from streamgda.kernels.state import Floats
 from streamgda.models import running
 from streamgda.models.learnt import Learnt
-from streamgda.table import Table
 
 
 class Projection(NamedTuple):

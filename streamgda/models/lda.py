@@ -7,7 +7,7 @@ from typing import Any
 from streamgda.kernels.state import POOLED, Floats
 from streamgda.models import fisher, rows
 from streamgda.models.base import SingleModel
-from streamgda.models.frames import Batch
+from streamgda.models.core.batch import Batch
 from streamgda.models.rows import Features
 
 

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from streamgda.data.limits import MAX_CATEGORIES
 from streamgda.errors import BadValueError, DataWarning
-from streamgda.limits import MAX_CATEGORIES
+from streamgda.models.core.schema import Names, Schema
 from streamgda.models.engine import Arrays, Engine, Recipe
-from streamgda.models.schema import Names, Schema
 
 Stored = tuple[Names, Arrays, list[str]]
 _MOST_NOTES = 1000

@@ -10,8 +10,8 @@ import numpy as np
 from streamgda.errors import LimitError
 from streamgda.kernels.moments import join_rows
 from streamgda.kernels.state import Floats, Integers, Member, Memory, Moments
+from streamgda.models.core.schema import Names
 from streamgda.models.learnt import Learnt
-from streamgda.models.schema import Names
 
 
 @dataclass(frozen=True)

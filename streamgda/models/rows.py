@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.table import Table
+from streamgda.data.values import ValueRule, check_label, check_weight
 from streamgda.errors import BadValueError
 from streamgda.kernels import entry
 from streamgda.kernels.entry import REFUSED
 from streamgda.kernels.state import Floats
+from streamgda.models.core.schema import Names, Schema
 from streamgda.models.learnt import Learnt
 from streamgda.models.running import align
-from streamgda.models.schema import Names, Schema
-from streamgda.table import Table
-from streamgda.values import check_label, check_weight
 
 Features = Mapping[Any, Any] | Sequence[Any] | NDArray[Any]
 
@@ -48,7 +48,7 @@ def as_mapping(schema: Schema, x: Any) -> Mapping[Any, Any]:
 
 def as_table(learnt: Learnt, x: Any) -> Table:
     schema = learnt.schema
-    return Table.from_rows([schema.checked(as_mapping(schema, x))], schema.declared)[0]
+    return Table.from_rows([schema.checked(as_mapping(schema, x))], ValueRule(schema.declared))[0]
 
 
 def _read(schema: Schema, x: Any) -> tuple[Any, Names | None]:

@@ -6,16 +6,16 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from streamgda.data.steps import NO_LABEL, Predictions, Steps
+from streamgda.data.table import MISSING, Table, first_rows, recode
+from streamgda.data.values import LARGEST_WEIGHT, check_label, check_weight
 from streamgda.errors import BadValueError
 from streamgda.kernels import entry
 from streamgda.kernels.blocks import copy_transposed
 from streamgda.kernels.compile import read_only
 from streamgda.kernels.state import Floats, Integers, Member
+from streamgda.models.core.schema import Names, Schema
 from streamgda.models.learnt import Learnt
-from streamgda.models.schema import Names, Schema
-from streamgda.steps import NO_LABEL, Forecasts, Outcome, Steps
-from streamgda.table import MISSING, Table, first_rows, recode
-from streamgda.values import LARGEST_WEIGHT, check_label, check_weight
 
 
 def by_row(numbers: Floats) -> Floats:
@@ -83,12 +83,11 @@ def run(
     learnt: Learnt,
     table: Table,
     steps: Steps,
-    forecasts: Forecasts | None = None,
     *,
     with_probabilities: bool = False,
     width: int = 0,
     alone: bool = False,
-) -> Outcome:
+) -> Predictions:
     """`width` is that of a plain array. `alone` says that no other thread uses the model."""
     schema, engine = learnt.schema, learnt.engine
     labels = learning_labels(steps)
@@ -99,12 +98,13 @@ def run(
     best, known = np.full(size, NO_LABEL), np.zeros(size, np.int64)
     answering = with_probabilities and steps.predict.any()
     probabilities = np.zeros((size if answering else 0, classes))
-    recalling = members > 1 and (answering or forecasts is not None)
+    recalling = members > 1 and (answering or steps.votes is not None)
     said = np.zeros((size if recalling else 0, members + 1, classes))
     has_said = np.zeros(len(said), np.bool_)
-    if recalling and forecasts is not None:
-        said[forecasts.rows] = align(schema, forecasts.members, forecasts.classes)
-        has_said[forecasts.rows] = True
+    if recalling and steps.votes is not None:
+        earlier = align(schema, steps.votes, steps.classes[: steps.votes.shape[2]])
+        said[:, : earlier.shape[1]] = earlier
+        has_said = np.asarray(earlier.any(axis=(1, 2)))
     if classes and len(steps.rows):
         (entry.run_steps_without_gil if alone else entry.run_steps)(
             engine.handle,
@@ -120,12 +120,12 @@ def run(
             has_said,
         )
     learnt.report()
-    return Outcome(
+    return Predictions(
         list(schema.names.classes),
         probabilities if answering else np.zeros((size, classes)),
         best,
         known,
-        (said if recalling else np.zeros((size, members + 1, classes))) if members > 1 else None,
+        said if recalling else np.zeros((size, members + 1 if members > 1 else 0, classes)),
     )
 
 

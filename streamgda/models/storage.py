@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import ModelFileError
+from streamgda.models.core.schema import Names
 from streamgda.models.engine import Arrays
 from streamgda.models.learnt import Stored
-from streamgda.models.schema import Names
 
 MARKER = b"streamgda model\n"
 VERSION = 1

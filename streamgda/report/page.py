@@ -14,8 +14,8 @@ from streamgda.report.markup import Markup, join, tag
 from streamgda.report.tables import confusion, table
 
 if TYPE_CHECKING:
-    from streamgda.stream.history import History
-    from streamgda.stream.playback import Replay
+    from streamgda.playback.history import History
+    from streamgda.playback.player import Replay
 
 _MOST_COLUMNS = 200
 _HEAD = Markup(

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from streamgda.models.base import Model
 from streamgda.models.lda import LDA
+from streamgda.playback.history import History
 from streamgda.report.chart import Axis, Chart, percent
 from streamgda.report.markup import Markup, colours, join, shades, tag
-from streamgda.stream.history import History
 from streamgda.stream.metrics import sorted_labels
 
 _GREY = "#7b8594"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL
 
 BASELINES = ("majority", "last label")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL
+from streamgda.data.table import Table
 from streamgda.stream.plan import Plan, Said
-from streamgda.table import Table
 
 
 @dataclass(frozen=True)

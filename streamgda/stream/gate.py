@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamgda.data.limits import MAX_CLASSES, MAX_FEATURES
+from streamgda.data.steps import NO_LABEL
 from streamgda.errors import LimitError
-from streamgda.limits import MAX_CLASSES, MAX_FEATURES
-from streamgda.steps import NO_LABEL
-from streamgda.stream.documents import listed
-from streamgda.stream.events import SAMPLE, Events, Problem, presence
+from streamgda.events.documents import listed
+from streamgda.events.events import SAMPLE, Events, Problem, presence
 
 SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
 _ALLOWANCE = 8  # times `max_new`: in one sparse event, or in all dense ones together

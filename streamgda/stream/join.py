@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.steps import NO_LABEL
-from streamgda.stream.decode import Decoder
-from streamgda.stream.events import LABEL, SAMPLE, Events, presence, read_id
+from streamgda.data.steps import NO_LABEL
+from streamgda.data.table import Table
+from streamgda.events.decoder import Decoder
+from streamgda.events.events import LABEL, SAMPLE, Events, presence, read_id
 from streamgda.stream.partition import Partition
 from streamgda.stream.plan import Plan, Said
 from streamgda.stream.rules import Rules
 from streamgda.stream.waiting import MAX_SETTLED, Entry
-from streamgda.table import Table
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL
 
 RECENT = 1000  # predictions in the rolling figures
 LEAST_PROBABILITY = 1e-15  # in the log loss: a new class has had no probability at all

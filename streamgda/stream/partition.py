@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import BadValueError, ModelFileError
+from streamgda.events.events import read_label
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
 from streamgda.stream.baselines import BASELINES, Baselines
-from streamgda.stream.events import read_label
 from streamgda.stream.gate import Gate
 from streamgda.stream.metrics import Counters, Score
 from streamgda.stream.waiting import Waiting

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.table import Table
+from streamgda.data.table import Table
 
 
 @dataclass(frozen=True)

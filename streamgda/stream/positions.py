@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import msgspec
 
 from streamgda.errors import SettingsError
+from streamgda.events.blocks import Block, Columns, Documents
 from streamgda.models.base import Model
-from streamgda.stream.inputs import Block, Columns, Documents
-from streamgda.stream.metadata import read_metadata
+from streamgda.models.core.metadata import read_metadata
 
 POSITIONS = "positions"  # the key in an exported model's metadata
 

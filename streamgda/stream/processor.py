@@ -9,22 +9,23 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.steps import NO_LABEL, Predictions, Steps
+from streamgda.data.table import first_rows
+from streamgda.data.values import ValueRule
 from streamgda.errors import LimitError, SettingsError
+from streamgda.events.blocks import Block
+from streamgda.events.decoder import Decoder
+from streamgda.events.events import LABEL, REJECTED, TOMBSTONE, Events
+from streamgda.events.fields import Fields
 from streamgda.models.base import Model
-from streamgda.steps import NO_LABEL, Forecasts, Outcome, Steps
 from streamgda.stream.baselines import BASELINES
-from streamgda.stream.decode import Decoder
 from streamgda.stream.delay import Delay
-from streamgda.stream.events import LABEL, REJECTED, TOMBSTONE, Events
-from streamgda.stream.fields import Fields
-from streamgda.stream.inputs import Block
 from streamgda.stream.join import Arrivals, Join
 from streamgda.stream.partition import Partition, merge_parts, stream_clock
 from streamgda.stream.plan import Plan, Said
 from streamgda.stream.results import Answers, Graded, Reject, Result
 from streamgda.stream.rules import Rules
 from streamgda.stream.usable import Findings
-from streamgda.table import first_rows
 
 _MAX_CHANCES = 2**21  # probabilities held for one batch
 
@@ -54,20 +55,21 @@ class Processor:
         labels_topic: str | None = None,
         delay: int = 0,
     ) -> None:
-        categorical, sparse = _reading_settings(models)
+        rule = _value_rule(models)
+        sparse = rule.sparse
         self.sparse = sparse
         self.seconds = dict.fromkeys(models, 0.0)  # spent in each model
         self.models = self._starting = dict(models)
         self.fields, self.rules, self.learn = fields, rules or Rules(), learn
         self.clock = 0  # samples that the whole stream has learnt
         self.findings = Findings(fields, None if learn else self._first_model, labels_topic)
-        self._decoder = Decoder(fields, categorical, sparse, labels_topic)
+        self._decoder = Decoder(fields, rule, labels_topic)
         self._delay = Delay(delay, sparse) if delay else None
         self._slots: dict[str, slice] = {}  # where each model and its members are in a `Said`
         self._slot_count = 0
         for name, model in models.items():
             start = self._slot_count
-            self._slot_count += 1 + len(getattr(model, "weights", ()))
+            self._slot_count += 1 + model.voters
             self._slots[name] = slice(start, self._slot_count)
 
     def _first_model(self) -> Model:
@@ -181,11 +183,16 @@ class Processor:
         return answers, said
 
     def _answer(
-        self, name: str, plan: Plan, steps: Steps, forecasts: Forecasts | None, partition: Partition
-    ) -> Outcome:
+        self,
+        name: str,
+        plan: Plan,
+        steps: Steps,
+        forecasts: NDArray[np.float64] | None,
+        partition: Partition,
+    ) -> Predictions:
         model, started = self.models[name], perf_counter()
         try:
-            outcome = model.run(plan.table, steps, forecasts)
+            outcome = model.run(plan.table, replace(steps, votes=forecasts))
         except LimitError:
             if model is partition.models[name]:
                 raise
@@ -200,21 +207,22 @@ class Processor:
                 forecasts = self._forecasts(
                     name, said, 0, replace(steps, classes=partition.classes.labels)
                 )
+                learning = _only(steps, steps.labels != NO_LABEL, predict=False)
                 part.run(
-                    plan.table, _only(steps, steps.labels != NO_LABEL, predict=False), forecasts
+                    plan.table, replace(learning, votes=forecasts, classes=partition.classes.labels)
                 )
 
     def _forecasts(
         self, name: str, said: Said | None, start: int, steps: Steps
-    ) -> Forecasts | None:
+    ) -> NDArray[np.float64] | None:
         slots = self._slots[name]
         if said is None or slots.stop - slots.start == 1:
             return None
         members = said.chances[:, :, slots.start + 1 : slots.stop].transpose(0, 2, 1)
-        return Forecasts(start + np.arange(len(said)), np.ascontiguousarray(members), steps.classes)
+        return np.concatenate([np.zeros((start, *members.shape[1:])), members])
 
     def _gather(
-        self, outcomes: dict[str, Outcome], guesses: NDArray[np.int64], partition: Partition
+        self, outcomes: dict[str, Predictions], guesses: NDArray[np.int64], partition: Partition
     ) -> Said:
         new = guesses.shape[1]
         numbers = {name: partition.classes.number(o.classes) for name, o in outcomes.items()}
@@ -226,8 +234,8 @@ class Processor:
             in_order = (found == np.arange(len(found))).all()  # as a rule, and far quicker
             columns = slice(len(found)) if in_order else found
             chances[:, columns, slots.start] = outcome.probabilities[:new]
-            if outcome.members is not None and new:
-                members = outcome.members[:new].transpose(0, 2, 1)
+            if outcome.votes.size:
+                members = outcome.votes[:new].transpose(0, 2, 1)
                 chances[:, columns, slots.start + 1 : slots.stop] = members
         return Said(np.array([*best, *guesses]).T, chances)
 
@@ -251,12 +259,9 @@ def _only(steps: Steps, chosen: NDArray[np.bool_], predict: bool) -> Steps:
     return Steps(rows, np.full(len(rows), predict), labels, steps.weights[chosen], steps.classes)
 
 
-def _reading_settings(models: Mapping[str, Model]) -> tuple[frozenset[str], bool]:
+def _value_rule(models: Mapping[str, Model]) -> ValueRule:
     """Events are decoded once, so all models must read them alike."""
-    ways = {
-        (frozenset(model.settings["categorical"] or ()), bool(model.settings["sparse"]))
-        for model in models.values()
-    }
+    ways = {model.value_rule for model in models.values()}
     if len(ways) != 1:
         raise SettingsError("give one or more models, all with the same categorical and sparse")
     if len(set(map(id, models.values()))) < len(models):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.stream.events import Events, Position
-from streamgda.table import Table
+from streamgda.data.table import Table
+from streamgda.events.events import Events, Position
 
 
 class Reject(NamedTuple):

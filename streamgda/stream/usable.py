@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from streamgda.errors import StreamGDAError
+from streamgda.events.documents import listed
+from streamgda.events.fields import Fields
 from streamgda.models.base import Model
-from streamgda.stream.documents import listed
-from streamgda.stream.fields import Fields
 from streamgda.stream.metrics import Counters
 from streamgda.stream.partition import Partition
 from streamgda.stream.results import Reject

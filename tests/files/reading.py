@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from streamgda.data.table import Table
+from streamgda.events.blocks import Columns, Documents
 from streamgda.files.source import open_source
-from streamgda.stream.inputs import Columns, Documents
-from streamgda.table import Table
 
 
 @dataclass

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from streamgda.events.blocks import Columns, Documents, Record
 from streamgda.files.base import FileError
 from streamgda.files.recording import write_recording
 from streamgda.files.source import open_source
-from streamgda.stream.inputs import Columns, Documents, Record
 from tests.files.reading import read, records
 
 ROWS = [{"x": i / 4, "on": i % 3 == 0, "label": "ab"[i % 2]} for i in range(100)]

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from streamgda import LDA, NaiveBayes, replay
+from streamgda.events.blocks import Record
+from streamgda.events.fields import Fields
 from streamgda.files.predictions import write_predictions
-from streamgda.stream.fields import Fields
-from streamgda.stream.inputs import Record
-from streamgda.stream.playback import Playback
+from streamgda.playback.player import Playback
 
 LATE_CLASS = "id,x,label\n" + "".join(
     f"r{i},{i % 2 + i / 100},{'c' if i > 70 else 'ab'[i % 2]}\n" for i in range(80)

@@ -6,11 +6,11 @@ import random
 import msgspec
 import pytest
 
+from streamgda.data.table import Table
 from streamgda.files.base import FileError
 from streamgda.files.rows import _split_regular, split_rows
 from streamgda.files.source import open_source
 from streamgda.files.text import Lines
-from streamgda.table import Table
 from tests.files.reading import read, records
 
 CLEAN = "size,mass,label\n1.5,-20,café\n2.25,1300.5,tea\n3,40,café\n"

@@ -6,7 +6,7 @@ import sys
 from consumers.cli import main
 from consumers.state.blobs import BlobWriter
 from consumers.state.store import SNAPSHOT, WAITING, Store
-from consumers.worker import Worker
+from consumers.worker.loop import Worker
 
 CRASHED = 77
 BETWEEN = {

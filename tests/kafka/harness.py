@@ -17,13 +17,13 @@ import numpy as np
 from kafka import KafkaAdminClient
 
 from consumers import cli
-from consumers.clients import open_writer
-from consumers.cluster import Cluster
-from consumers.connection import Connection
-from consumers.recorder import Span, read_span
+from consumers.kafka.clients import open_writer
+from consumers.kafka.cluster import Cluster
+from consumers.kafka.connection import Connection
 from consumers.state.export import open_group
+from consumers.tools.record import Span, read_span
 from streamgda import load
-from streamgda.stream.inputs import Record
+from streamgda.events.blocks import Record
 
 CLIENTS = ["kafka-python", "confluent"]
 ROOT = Path(__file__).resolve().parents[2]

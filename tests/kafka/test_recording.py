@@ -6,10 +6,10 @@ import json
 import pytest
 from kafka.partitioner.default import murmur2
 
-from consumers import player
-from consumers.clients import open_writer
+from consumers.kafka.clients import open_writer
+from consumers.tools import produce as player
+from streamgda.events.blocks import Record
 from streamgda.files.source import open_source
-from streamgda.stream.inputs import Record
 from tests.kafka.harness import (
     STREAMGDA,
     assert_learnt,

@@ -6,8 +6,8 @@ import random
 import msgspec
 import pytest
 
-from consumers.clients import open_writer
 from consumers.errors import StateError
+from consumers.kafka.clients import open_writer
 from consumers.state import formats
 from consumers.state.blobs import BlobWriter
 from consumers.state.store import TOPIC_CONFIGS, Draft, Store

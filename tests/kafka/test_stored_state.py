@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streamgda.stream.fields import Fields
+from streamgda.events.fields import Fields
 from streamgda.stream.partition import Partition, merge_parts
 from streamgda.stream.processor import Processor
 from tests.kafka.harness import ROOT, assert_learnt, label_of

@@ -1,13 +1,15 @@
 """AdaptiveGDA: drift, late labels, and the same answers by every path."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes
+from streamgda.data.steps import NO_LABEL, Steps
+from streamgda.data.table import Table
 from streamgda.errors import BadValueError
-from streamgda.steps import NO_LABEL, Forecasts, Steps
-from streamgda.table import Table
 from tests.datasets import NUMERIC_STREAMS, as_dicts, clouds, samples
 from tests.models.support import assert_same_answers, taught, with_gaps
 
@@ -67,7 +69,7 @@ def test_the_weights_come_near_the_least_recent_log_loss():
     model, size = AdaptiveGDA(), len(labels)
     steps = Steps(np.arange(size), np.ones(size, bool), labels, np.ones(size), range(3))
     outcome = model.run(Table.from_numbers(range(5), matrix), steps)
-    truth, votes = np.argsort(outcome.classes)[labels[-700:]], outcome.members[-700:]
+    truth, votes = np.argsort(outcome.classes)[labels[-700:]], outcome.votes[-700:]
 
     def loss(mix):
         scores = np.einsum("m,nmk->nk", mix, votes)
@@ -111,8 +113,9 @@ def test_late_labels_give_one_model_by_row_in_one_run_and_across_runs():
     ]
     split = AdaptiveGDA()
     first = split.run(table, halves[0])
-    predicted = halves[0].rows[halves[0].predict]
-    split.run(table, halves[1], Forecasts(predicted, first.members[predicted], first.classes))
+    earlier = np.zeros((*first.votes.shape[:2], len(steps.classes)))
+    earlier[:, :, [*map(steps.classes.index, first.classes)]] = first.votes
+    split.run(table, replace(halves[1], votes=earlier))
     assert_same_answers(whole, by_row, rows)
     assert_same_answers(split, by_row, rows)
     assert taught(AdaptiveGDA(), rows, labels).weights != pytest.approx(by_row.weights)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamgda import LDA, QDA, NaiveBayes
+from streamgda.data.limits import MAX_CLASSES
 from streamgda.errors import DataWarning, LimitError, SettingsError
-from streamgda.limits import MAX_CLASSES
 from tests.datasets import as_dicts, clouds
 from tests.models.support import assert_same_answers, one_feature, single_models, taught, with_gaps
 

@@ -16,8 +16,8 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
 
 from streamgda import LDA, QDA, NaiveBayes
+from streamgda.data.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_FEATURES
 from streamgda.errors import BadValueError, DataWarning, LimitError
-from streamgda.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_FEATURES
 from tests.datasets import arrays, as_dicts, clouds, samples
 from tests.models.support import (
     all_models,

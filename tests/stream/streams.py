@@ -8,8 +8,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from streamgda import LDA
-from streamgda.stream.fields import Fields
-from streamgda.stream.inputs import Record
+from streamgda.events.blocks import Record
+from streamgda.events.fields import Fields
 from streamgda.stream.processor import Processor, by_name
 
 

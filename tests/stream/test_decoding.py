@@ -4,7 +4,7 @@ import pytest
 
 from streamgda import LDA, NaiveBayes
 from streamgda.errors import SettingsError
-from streamgda.stream.fields import Fields
+from streamgda.events.fields import Fields
 from tests.stream.streams import assert_same_model, labelled, record, run, samples, taught
 
 GOOD = {"x": 1.0, "label": "a"}

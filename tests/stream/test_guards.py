@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from streamgda import LDA, NaiveBayes, replay
+from streamgda.data.limits import MAX_CLASSES, MAX_FEATURES
 from streamgda.errors import LimitError, StreamGDAError
-from streamgda.limits import MAX_CLASSES, MAX_FEATURES
-from streamgda.stream import decode
+from streamgda.events import decoder as decode
 from streamgda.stream.rules import Rules
 from tests.datasets import as_dicts, clouds
 from tests.stream.streams import assert_same_model, labelled, record, records, run, samples, start

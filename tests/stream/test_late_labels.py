@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
+from streamgda.events.fields import Fields
 from streamgda.stream import waiting
-from streamgda.stream.fields import Fields
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (

@@ -4,7 +4,7 @@ import pytest
 
 from streamgda import LDA, QDA, AdaptiveGDA
 from streamgda.errors import ModelFileError, SettingsError
-from streamgda.stream.fields import Fields
+from streamgda.events.fields import Fields
 from streamgda.stream.partition import Partition, merge_parts
 from streamgda.stream.processor import Processor, by_name
 from tests.stream.streams import (

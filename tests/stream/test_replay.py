@@ -13,7 +13,7 @@ from sklearn import metrics
 
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, load, replay
 from streamgda.errors import SettingsError, StreamGDAError
-from streamgda.stream.history import POINTS, SAMPLE_SIZE
+from streamgda.playback.history import POINTS, SAMPLE_SIZE
 from tests.stream.streams import assert_same_model, labelled, samples, taught, write_csv
 
 

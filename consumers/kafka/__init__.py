@@ -1,0 +1,1 @@
+"""The connection to Kafka, through either client."""

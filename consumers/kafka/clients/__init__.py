@@ -1,0 +1,114 @@
+"""Reading and writing records, the same way through either Kafka client."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from consumers.kafka.connection import Connection
+from streamgda.errors import SettingsError
+from streamgda.events.blocks import Record
+
+POLL_RECORDS = 2000
+FETCH_BYTES = 8 << 20
+FETCH_WAIT_MS = 100
+METADATA_AGE_MS = 10_000  # how soon added partitions are noticed
+BATCH_BYTES = 256 << 10
+LINGER_MS = 2
+LARGEST_RECORD = 64 << 20  # above any usual topic's limit, so that the broker decides
+IN_FLIGHT_RECORDS = 20_000
+IN_FLIGHT_BYTES = 16 << 20
+
+Pair = tuple[bytes | None, bytes | None]  # a key and a value
+
+
+class Place(NamedTuple):
+    """One partition of one topic."""
+
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"partition {self.partition} of {self.topic}"
+
+
+class Membership(NamedTuple):
+    """How a reader takes part in a consumer group.
+
+    `on_revoke` runs inside `poll`, perhaps on another thread, and must not use the reader.
+    """
+
+    group: str
+    topics: Sequence[str]
+    session_timeout: float
+    on_revoke: Callable[[], None]
+
+    @property
+    def heartbeat_ms(self) -> int:
+        return int(min(1.0, self.session_timeout / 4) * 1000)
+
+
+class Reader(Protocol):
+    """Reads committed records from the offsets it is given. It never chooses one itself."""
+
+    def take_assignment(self) -> list[Place] | None:
+        """The places that the group has newly assigned, once. None is read before `start`."""
+
+    def start(self, offsets: Mapping[Place, int]) -> None:
+        """Read these places, from these offsets."""
+
+    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+        """Return as soon as there are records. Raises OutOfRangeError or BrokerError."""
+
+    def position(self, place: Place) -> int:
+        """The offset before which everything was returned. Offsets can have gaps."""
+
+    def pause(self, place: Place) -> None: ...
+
+    def resume(self, place: Place) -> None: ...
+
+    def commit(self, offsets: Mapping[Place, int]) -> None:
+        """Tell the group in the background. A commit that fails is dropped."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """Writes in the background, in order, with bounded memory. Keys are hashed as Java does."""
+
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+        """Queue records that have no headers."""
+
+    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
+        """Queue a record with its headers and timestamp."""
+
+    def flush(self) -> None:
+        """Wait for every record. Raises BrokerError if any was ever not delivered."""
+
+    def close(self) -> None:
+        """Drop what has not been delivered."""
+
+
+class _Adapter(Protocol):
+    Reader: Callable[[Connection, Membership | None], Reader]
+    Writer: Callable[[Connection, bool, int], Writer]
+
+
+def open_reader(connection: Connection, membership: Membership | None = None) -> Reader:
+    return adapter(connection).Reader(connection, membership)
+
+
+def open_writer(connection: Connection, size_limit: int, patient: bool = False) -> Writer:
+    """`size_limit` is the topics' largest message. A patient writer waits out any outage."""
+    return adapter(connection).Writer(connection, patient, min(BATCH_BYTES, size_limit // 2))
+
+
+def adapter(connection: Connection) -> _Adapter:
+    try:
+        return importlib.import_module(f"{__name__}.{connection.client.replace('-', '_')}")
+    except ModuleNotFoundError as error:
+        raise SettingsError(
+            f"--client {connection.client} needs the module {error.name}: "
+            "install streamgda with its `confluent` extra"
+        ) from None

@@ -1,0 +1,229 @@
+"""The reader and writer on confluent-kafka."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from consumers.errors import BrokerError, OutOfRangeError
+from consumers.kafka import clients
+from consumers.kafka.clients import Membership, Pair, Place
+from consumers.kafka.connection import Connection
+from streamgda.events.blocks import Record
+
+_WAIT_SECONDS = 0.1
+# The client retries after any other error, and so waits out an outage.
+_READ_FAILURES = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._BAD_MSG,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError._FATAL,
+}
+
+log = logging.getLogger("kafka.confluent")
+
+
+def _connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
+    shared = {
+        "bootstrap.servers": ",".join(connection.server_list),
+        "client.id": "streamgda",
+        "logger": log,
+        "error_cb": lambda error: log.debug("%s", error),
+        "allow.auto.create.topics": False,
+        "reconnect.backoff.max.ms": 1000,
+        "topic.metadata.refresh.interval.ms": clients.METADATA_AGE_MS,
+        "security.protocol": connection.protocol,
+        "sasl.mechanism": connection.sasl_mechanism if connection.sasl_username else None,
+        "sasl.username": connection.sasl_username,
+        "sasl.password": connection.sasl_password,
+        "ssl.ca.location": connection.ssl_ca,
+        "ssl.certificate.location": connection.ssl_certificate,
+        "ssl.key.location": connection.ssl_key or connection.ssl_certificate,
+        "ssl.key.password": connection.ssl_key_password,
+    }
+    try:
+        return kind({key: value for key, value in shared.items() if value is not None} | settings)
+    except KafkaException as error:
+        raise BrokerError(f"cannot connect to Kafka: {error.args[0].str()}") from None
+
+
+class Reader:
+    def __init__(self, connection: Connection, membership: Membership | None) -> None:
+        self._membership = membership
+        self._assignment: list[Place] | None = None
+        self._positions: dict[Place, int] = {}
+        self._paused: set[Place] = set()
+        settings: dict[str, Any] = {
+            "group.id": "streamgda-reader",  # required, though it is never joined
+            "auto.offset.reset": "error",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,  # gives the position after a gap in the offsets
+            "isolation.level": "read_committed",
+            "check.crcs": True,
+            "fetch.max.bytes": clients.FETCH_BYTES,
+            "fetch.wait.max.ms": clients.FETCH_WAIT_MS,
+            "fetch.queue.backoff.ms": 10,
+            "queued.max.messages.kbytes": clients.FETCH_BYTES >> 10,
+            "queued.min.messages": 5 * clients.POLL_RECORDS,
+        }
+        if membership:
+            settings |= {
+                "group.id": membership.group,
+                "session.timeout.ms": int(membership.session_timeout * 1000),
+                "heartbeat.interval.ms": membership.heartbeat_ms,
+                "partition.assignment.strategy": "range",
+            }
+        self._consumer = _connect(Consumer, connection, settings)
+        if membership:
+            self._consumer.subscribe(list(membership.topics), self._assigned, self._revoked)
+
+    def _revoked(self, consumer: Any, revoked: Any) -> None:
+        assert self._membership
+        self._assignment = None
+        self._positions = {}
+        self._membership.on_revoke()
+
+    def _assigned(self, consumer: Any, assigned: Any) -> None:
+        consumer.assign([])  # nothing is fetched until `start`
+        self._assignment = [Place(place.topic, place.partition) for place in assigned]
+
+    def take_assignment(self) -> list[Place] | None:
+        assignment, self._assignment = self._assignment, None
+        return assignment
+
+    def start(self, offsets: Mapping[Place, int]) -> None:
+        self._positions = dict(offsets)
+        for place in list(self._paused):  # a pause outlives its assignment
+            self.resume(place)
+        self._consumer.assign([TopicPartition(*place, at) for place, at in offsets.items()])
+
+    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+        # `consume` waits for a full batch, so only `poll` is allowed to wait.
+        first = self._consumer.poll(timeout)
+        if first is None:
+            return {}
+        polled: dict[tuple[str, int], list[Record]] = {}
+        for m in (first, *self._consumer.consume(clients.POLL_RECORDS - 1, 0)):
+            if m.error():
+                self._note(m)
+                continue
+            topic, partition = place = m.topic(), m.partition()
+            timestamp, headers = m.timestamp()[1], m.headers() or ()
+            record = Record(topic, partition, m.offset(), timestamp, m.key(), m.value(), headers)
+            polled.setdefault(place, []).append(record)
+        kept = {Place(*place): polled[place] for place in polled if place in self._positions}
+        for place, records in kept.items():
+            self._advance(place, records[-1].offset + 1)
+        return kept
+
+    def _note(self, message: Any) -> None:
+        error = message.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._advance(Place(message.topic(), message.partition()), message.offset())
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise OutOfRangeError(f"cannot read from Kafka: {error.str()}")
+        elif error.fatal() or error.code() in _READ_FAILURES:
+            raise BrokerError(f"cannot read from Kafka: {error.str()}")
+
+    def _advance(self, place: Place, offset: int) -> None:
+        if place in self._positions:
+            self._positions[place] = max(self._positions[place], offset)
+
+    def position(self, place: Place) -> int:
+        return self._positions[place]
+
+    def pause(self, place: Place) -> None:
+        self._paused.add(place)
+        self._consumer.pause([TopicPartition(*place)])
+
+    def resume(self, place: Place) -> None:
+        self._paused.discard(place)
+        self._consumer.resume([TopicPartition(*place)])
+
+    def commit(self, offsets: Mapping[Place, int]) -> None:
+        with contextlib.suppress(KafkaException):
+            places = [TopicPartition(*place, at) for place, at in offsets.items()]
+            self._consumer.commit(offsets=places, asynchronous=True)
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaException):
+            self._consumer.close()
+
+
+class Writer:
+    def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
+        self._failure: str | None = None
+        settings = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "batch.size": batch_bytes,
+            "linger.ms": clients.LINGER_MS,
+            "message.max.bytes": clients.LARGEST_RECORD,
+            "message.timeout.ms": 0 if patient else 120_000,
+            "queue.buffering.max.messages": 5 * clients.IN_FLIGHT_RECORDS,
+            "queue.buffering.max.kbytes": clients.LARGEST_RECORD >> 10,
+            "delivery.report.only.error": True,
+            "on_delivery": self._delivered,
+        }
+        self._producer = _connect(Producer, connection, settings)
+
+    def _delivered(self, error: Any, message: Any) -> None:
+        if error and not self._failure:
+            self._failure = f"cannot write to {message.topic()}: {error.str()}"
+
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+        produce, target = self._producer.produce, -1 if partition is None else partition
+        for key, value in pairs:
+            try:
+                produce(topic, value, key, target)
+            except (BufferError, KafkaException):
+                self._send_when_there_is_room(topic, value, key, target)
+        self._check(0)
+
+    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
+        self._send_when_there_is_room(
+            topic,
+            record.value,
+            record.key,
+            -1 if partition is None else partition,
+            headers=list(record.headers),
+            timestamp=0 if record.timestamp < 0 else max(record.timestamp, 1),  # 0 means now
+        )
+
+    def _send_when_there_is_room(self, topic: str, *message: Any, **extras: Any) -> None:
+        while True:
+            try:
+                self._producer.produce(topic, *message, **extras)
+            except BufferError:
+                self._check(_WAIT_SECONDS)
+            except KafkaException as error:
+                raise BrokerError(f"cannot write to {topic}: {error.args[0].str()}") from None
+            else:
+                return
+
+    def _check(self, timeout: float) -> None:
+        try:
+            self._producer.poll(timeout)
+        except KafkaException as error:
+            self._failure = self._failure or f"cannot write to Kafka: {error.args[0].str()}"
+        if self._failure:
+            raise BrokerError(self._failure)
+
+    def flush(self) -> None:
+        while len(self._producer):
+            self._check(0.001)
+        self._check(0)
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaException):
+            self._producer.purge()
+            self._producer.flush(1)

@@ -1,0 +1,235 @@
+"""The reader and writer on kafka-python."""
+
+from __future__ import annotations
+
+import contextlib
+import ssl
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+)
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, RetriableError
+
+from consumers.errors import BrokerError, OutOfRangeError
+from consumers.kafka import clients
+from consumers.kafka.clients import Membership, Pair, Place
+from consumers.kafka.connection import Connection
+from streamgda.errors import SettingsError
+from streamgda.events.blocks import Record
+
+_YEAR_MS = 365 * 86_400_000
+_JOIN_POLL_SECONDS = 0.5
+_STUCK_JOIN_SECONDS = 60
+
+
+def client_settings(connection: Connection) -> dict[str, Any]:
+    return {
+        "bootstrap_servers": connection.server_list,
+        "client_id": "streamgda",
+        "bootstrap_timeout_ms": connection.timeout * 1000,
+        "reconnect_backoff_max_ms": 1000,
+        "metadata_max_age_ms": clients.METADATA_AGE_MS,
+        "security_protocol": connection.protocol,
+        "ssl_context": _tls(connection) if connection.protocol.endswith("SSL") else None,
+        "sasl_mechanism": connection.sasl_mechanism if connection.sasl_username else None,
+        "sasl_plain_username": connection.sasl_username,
+        "sasl_plain_password": connection.sasl_password,
+    }
+
+
+def _tls(connection: Connection) -> ssl.SSLContext:
+    try:
+        tls = ssl.create_default_context(cafile=connection.ssl_ca)
+        if connection.ssl_certificate:
+            password = connection.ssl_key_password or ""  # None would prompt on the terminal
+            tls.load_cert_chain(connection.ssl_certificate, connection.ssl_key, password)
+    except OSError as error:
+        raise SettingsError(
+            f"cannot load the TLS files; check that they are PEM, and the key's password: {error}"
+        ) from None
+    return tls
+
+
+@contextlib.contextmanager
+def _reported(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OffsetOutOfRangeError as error:
+        raise OutOfRangeError(f"cannot {action}: {error}") from None
+    except KafkaError as error:
+        raise BrokerError(f"cannot {action}: {error}") from None
+
+
+class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, connection: Connection, membership: Membership | None) -> None:
+        self._membership = membership
+        self._assignment: list[Place] | None = None
+        self._joining_since: float | None = None
+        self._failure: Exception | None = None
+        settings = client_settings(connection)
+        if membership:
+            settings |= {
+                "group_id": membership.group,
+                "session_timeout_ms": int(membership.session_timeout * 1000),
+                "heartbeat_interval_ms": membership.heartbeat_ms,
+                "partition_assignment_strategy": [RangePartitionAssignor],
+            }
+        with _reported("connect to Kafka"):
+            self._consumer = KafkaConsumer(
+                auto_offset_reset="none",
+                enable_auto_commit=False,
+                allow_auto_create_topics=False,
+                isolation_level="read_committed",
+                fetch_max_bytes=clients.FETCH_BYTES,
+                fetch_max_wait_ms=clients.FETCH_WAIT_MS,
+                metrics_enabled=False,
+                **settings,
+            )
+            for topic in membership.topics if membership else ():
+                self._consumer.partitions_for_topic(topic)  # else the first join assigns nothing
+        if membership:
+            self._join(membership)
+
+    def _join(self, membership: Membership) -> None:
+        self._joining_since = time.monotonic()
+        self._consumer.subscribe(list(membership.topics), listener=self)
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        assert self._membership
+        self._assignment = None
+        self._joining_since = time.monotonic()
+        try:
+            self._membership.on_revoke()
+        except Exception as error:
+            self._failure = error  # the client would hide it behind an error of its own
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self.on_partitions_revoked(())  # an eviction during a join is not announced
+        for place in assigned:
+            self._consumer.pause(place)
+            self._consumer.seek(place, 0)  # else the client looks for a committed offset
+        self._assignment = [Place(*place) for place in assigned]
+        self._joining_since = None
+
+    def take_assignment(self) -> list[Place] | None:
+        assignment, self._assignment = self._assignment, None
+        return assignment
+
+    def start(self, offsets: Mapping[Place, int]) -> None:
+        if not self._membership:
+            self._consumer.assign([TopicPartition(*place) for place in offsets])
+        for place, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*place), offset)
+            self.resume(place)
+
+    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+        polled = self._poll(timeout)
+        if self._membership and self._joining_since is not None:
+            # A join that ends between two polls is thrown away, so poll again at once and for
+            # longer. If only new partitions caused that join, the client never tries another.
+            polled = self._poll(_JOIN_POLL_SECONDS)
+            patience = _STUCK_JOIN_SECONDS + self._membership.session_timeout
+            if self._joining_since and time.monotonic() - self._joining_since > patience:
+                self._consumer.unsubscribe()
+                self._join(self._membership)
+        # The client's records have every attribute of ours, and copying them costs time.
+        return {Place(*place): records for place, records in polled.items()}
+
+    def _poll(self, timeout: float) -> Any:
+        polled = {}
+        with _reported("read from Kafka"), contextlib.suppress(RetriableError):
+            polled = self._consumer.poll(timeout * 1000, clients.POLL_RECORDS)
+        if self._failure:
+            raise self._failure
+        return polled
+
+    def position(self, place: Place) -> int:
+        with _reported("read from Kafka"):
+            return int(self._consumer.position(TopicPartition(*place), timeout_ms=0) or 0)
+
+    def pause(self, place: Place) -> None:
+        self._consumer.pause(TopicPartition(*place))
+
+    def resume(self, place: Place) -> None:
+        self._consumer.resume(TopicPartition(*place))
+
+    def commit(self, offsets: Mapping[Place, int]) -> None:
+        with contextlib.suppress(KafkaError):
+            self._consumer.commit_async(
+                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+            )
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class Writer:
+    def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
+        patience = {"delivery_timeout_ms": _YEAR_MS, "max_block_ms": _YEAR_MS} if patient else {}
+        with _reported("connect to Kafka"):
+            self._producer = KafkaProducer(
+                allow_auto_create_topics=False,
+                batch_size=batch_bytes,
+                linger_ms=clients.LINGER_MS,
+                max_request_size=clients.LARGEST_RECORD,
+                metrics_enabled=False,
+                **client_settings(connection),
+                **patience,
+            )
+        # The client has no back pressure, and its flush does not raise for a lost record.
+        self._pending: deque[tuple[str, list[Any], int]] = deque()
+        self._records = self._bytes = 0
+
+    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+        send, now = self._producer.send, int(time.time() * 1000)
+        with _reported(f"write to {topic}"):
+            futures = [send(topic, value, key, None, partition, now) for key, value in pairs]
+        self._track(topic, futures, sum([len(value) for _, value in pairs if value]))
+
+    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
+        # The client refuses a null header value, and a record with neither key nor value.
+        headers = [(name, value or b"") for name, value in record.headers]
+        key = b"" if record.key is None and record.value is None else record.key
+        timestamp = record.timestamp if record.timestamp >= 0 else None
+        with _reported(f"write to {topic}"):
+            sent = self._producer.send(topic, record.value, key, headers, partition, timestamp)
+        self._track(topic, [sent], len(record.value or b""))
+
+    def _track(self, topic: str, futures: list[Any], size: int) -> None:
+        self._pending.append((topic, futures, size))
+        self._records += len(futures)
+        self._bytes += size
+        while self._pending and (
+            self._records > clients.IN_FLIGHT_RECORDS
+            or self._bytes > clients.IN_FLIGHT_BYTES
+            or all(future.is_done for future in self._pending[0][1][-1:])
+        ):
+            self._confirm_oldest()
+
+    def _confirm_oldest(self) -> None:
+        topic, futures, size = self._pending[0]
+        with _reported(f"write to {topic}"):
+            for future in futures:
+                if not future.is_done or future.exception:
+                    future.get()
+        self._pending.popleft()
+        self._records -= len(futures)
+        self._bytes -= size
+
+    def flush(self) -> None:
+        while self._pending:
+            self._confirm_oldest()
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaTimeoutError):
+            self._producer.close(timeout=1)

@@ -1,0 +1,1 @@
+"""Producing files to topics, and recording topics to files."""

@@ -1,0 +1,1 @@
+"""What a sample is: the value rule, tables, steps and limits."""

@@ -1,0 +1,39 @@
+"""What a model is told to do with a table's rows, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Steps to take in order. Each predicts one row, learns it, or predicts and then learns it.
+
+    A late label is two steps on one row: one that predicts and a later one that learns.
+    """
+
+    rows: NDArray[np.int64]  # (steps,) the table row of each step
+    predict: NDArray[np.bool_]  # (steps,)
+    labels: NDArray[np.int64]  # (steps,) an index into `classes`, or NO_LABEL to learn nothing
+    weights: NDArray[np.float64]  # (steps,)
+    classes: Sequence[Hashable]
+    # (rows, voters, classes) the `votes` of rows that an earlier run predicted, and zero elsewhere.
+    # It may stop short along its last two axes.
+    votes: NDArray[np.float64] | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's predictions, by table row."""
+
+    classes: Sequence[Hashable]  # the model's classes after the run, in the order first learnt
+    probabilities: NDArray[np.float64]  # (rows, classes)
+    best: NDArray[np.int64]  # (rows,) an index into `classes`; NO_LABEL where there is no answer
+    known: NDArray[np.int64]  # (rows,) only `classes[:known]` had been learnt at that step
+    votes: NDArray[np.float64]  # (rows, voters, classes); only a mix of members has voters

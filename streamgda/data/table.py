@@ -1,0 +1,225 @@
+"""A batch of rows with the value rule applied, in the form that every model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamgda.data.values import LARGEST, PLAIN_RULE, Category, ValueRule, read_value, too_large
+from streamgda.errors import BadValueError
+
+MISSING = -1
+PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as an Arrow column
+Reasons = dict[int, str]  # why a row cannot be used, by its position
+
+
+class Coded(NamedTuple):
+    """A dictionary-encoded column: row i holds `values[codes[i]]`, or is missing at MISSING."""
+
+    codes: NDArray[np.integer[Any]]
+    values: Sequence[Any]
+
+
+Column = NDArray[Any] | Sequence[Any] | Coded
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers and categories, by column. A feature that holds both has a column of each kind."""
+
+    numeric: Sequence[Hashable]
+    numbers: NDArray[np.float64]  # (rows, numeric), NaN where missing
+    textual: Sequence[Hashable]
+    codes: NDArray[np.int32]  # (rows, textual), an index into the column's categories or MISSING
+    categories: Sequence[Sequence[Category]]
+    declared: frozenset[Hashable] = frozenset()  # the columns whose own type is a category
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @classmethod
+    def from_columns(
+        cls,
+        columns: Mapping[Any, Column],
+        size: int,
+        rule: ValueRule = PLAIN_RULE,
+    ) -> tuple[Table, Reasons]:
+        """Read raw columns. Rows that get a reason stay in the table, but are not for models."""
+        numbers: dict[Hashable, NDArray[Any]] = {}
+        texts: dict[Hashable, Coded] = {}
+        reasons: Reasons = {}
+        for name, column in columns.items():
+            declared = name in rule.categorical
+            plain = None if declared else _plain_numbers(column)
+            if plain is not None:
+                numbers[name] = plain
+                continue
+            found, coded = _read_distinct(name, _encode(column), declared, reasons)
+            if found is not None or not coded.values:
+                numbers[name] = np.full(size, np.nan) if found is None else found
+            if coded.values:
+                texts[name] = coded
+        table = cls(
+            list(numbers),
+            _stack(list(numbers.values()), size, np.float64),
+            list(texts),
+            _stack([coded.codes for coded in texts.values()], size, np.int32),
+            [coded.values for coded in texts.values()],
+        )
+        return table, table.out_of_range() | reasons
+
+    @classmethod
+    def from_numbers(cls, names: Sequence[Hashable], numbers: NDArray[np.float64]) -> Table:
+        """Wrap a matrix as it is. The caller checks `out_of_range`."""
+        return cls(names, numbers, [], np.empty((len(numbers), 0), np.int32), [])
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Sequence[Mapping[Any, Any]],
+        rule: ValueRule = PLAIN_RULE,
+    ) -> tuple[Table, Reasons]:
+        """Read flat dicts. With `sparse`, an absent key is zero and not missing."""
+        names: dict[Any, Any] = {}
+        for row in rows:
+            names.update(row)
+        dicts = rows if {*map(type, rows)} == {dict} else [*map(dict, rows)]
+        columns = {name: [*map(dict.get, cast(Any, dicts), repeat(name))] for name in names}
+        table, reasons = cls.from_columns(columns, len(rows), rule)
+        if rule.sparse:
+            for slot, name in enumerate(table.numeric):
+                table.numbers[[name not in row for row in rows], slot] = 0.0
+        return table, reasons
+
+    @classmethod
+    def concat(cls, tables: Sequence[Table], sparse: bool = False) -> Table:
+        numeric = _positions(chain.from_iterable(table.numeric for table in tables))
+        textual = _positions(chain.from_iterable(table.textual for table in tables))
+        size = sum(map(len, tables))
+        numbers = np.full((size, len(numeric)), 0.0 if sparse else np.nan)
+        codes = np.full((size, len(textual)), MISSING, np.int32)
+        categories: list[dict[Category, int]] = [{} for _ in textual]
+        start = 0
+        for table in tables:
+            rows = slice(start, start + len(table))
+            start = rows.stop
+            numbers[rows, [numeric[name] for name in table.numeric]] = table.numbers
+            for column, name in enumerate(table.textual):
+                known = categories[textual[name]]
+                moved = [known.setdefault(value, len(known)) for value in table.categories[column]]
+                codes[rows, textual[name]] = recode(table.codes[:, column], moved)
+        return cls(list(numeric), numbers, list(textual), codes, [*map(list, categories)])
+
+    def take(self, rows: ArrayLike | slice) -> Table:
+        """Those rows, with only the categories that they use."""
+        chosen: Any = rows if isinstance(rows, slice) else np.asarray(rows)
+        if not isinstance(rows, slice) and not chosen.size:
+            chosen = slice(0)
+        codes = self.codes[chosen].copy()
+        categories = []
+        for column, values in enumerate(self.categories):
+            present = codes[:, column] != MISSING
+            used, codes[present, column] = np.unique(codes[present, column], return_inverse=True)
+            categories.append([values[code] for code in used.tolist()])
+        return Table(self.numeric, self.numbers[chosen], self.textual, codes, categories)
+
+    def row(self, index: int) -> dict[Hashable, float | Category]:
+        """One row, without its missing values."""
+        numbers = zip(self.numeric, self.numbers[index].tolist(), strict=True)
+        texts = zip(self.textual, self.categories, self.codes[index].tolist(), strict=True)
+        return {name: number for name, number in numbers if number == number} | {
+            name: values[code] for name, values, code in texts if code != MISSING
+        }
+
+    def out_of_range(self) -> Reasons:
+        cells = self.numbers.ravel("K")
+        with np.errstate(over="ignore"):
+            if np.einsum("i,i", cells, cells) < LARGEST**2:  # one pass, but a gap makes it NaN
+                return {}
+        if max(-np.fmin.reduce(cells, initial=0), np.fmax.reduce(cells, initial=0)) <= LARGEST:
+            return {}
+        return {
+            row: too_large(self.numeric[column], self.numbers[row, column])
+            for row, column in np.argwhere(np.abs(self.numbers) > LARGEST)[::-1].tolist()
+        }
+
+
+def recode(codes: NDArray[Any], new_codes: ArrayLike) -> NDArray[np.int32]:
+    """Replace code i with `new_codes[i]`, leaving MISSING as it is."""
+    recoded: NDArray[np.int32] = np.append(new_codes, MISSING).astype(np.int32)[codes]
+    return recoded
+
+
+def first_rows(codes: NDArray[Any], size: int) -> tuple[list[int], list[int]]:
+    """Which of the codes below `size` occur, in order of appearance, and the first row of each."""
+    first = np.full(size + 1, len(codes))  # the last stands for MISSING
+    for part in (codes[: 16 * size], codes):  # most often, all are near the start
+        if (first[:-1] == len(codes)).any():
+            np.minimum.at(first, part, np.arange(len(part)))
+    order = np.argsort(first[:-1])[: np.count_nonzero(first[:-1] < len(codes))]
+    return order.tolist(), first[order].tolist()
+
+
+def _positions(names: Any) -> dict[Hashable, int]:
+    return {name: position for position, name in enumerate(dict.fromkeys(names))}
+
+
+def _stack(columns: list[NDArray[Any]], size: int, dtype: Any) -> NDArray[Any]:
+    return np.array(columns, dtype).reshape(len(columns), size).T
+
+
+def _plain_numbers(column: Column) -> NDArray[Any] | None:
+    """The column as an array, if it holds nothing but numbers and None."""
+    if isinstance(column, Coded):
+        return None
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return column if column.dtype.kind in "fiu" else None
+    if not {*map(type, column)} <= {float, int, type(None)}:
+        return None
+    try:
+        return np.array(column, np.float64)
+    except OverflowError:
+        return None
+
+
+def _encode(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        distinct, codes = np.unique(column, return_inverse=True)
+        return Coded(codes, list(distinct))
+    if not {*map(type, column)} <= {str, bool, type(None)}:
+        return Coded(np.arange(len(column)), list(column))  # hashing would join True and 1
+    positions = _positions(column)
+    found = map(positions.__getitem__, cast(Any, column))
+    return Coded(np.fromiter(found, np.int32, len(column)), list(positions))
+
+
+def _read_distinct(
+    name: Hashable, column: Coded, declared: bool, reasons: Reasons
+) -> tuple[NDArray[np.float64] | None, Coded]:
+    """Apply the value rule once for each distinct value: the column's numbers and categories."""
+    numbers = np.full(len(column.values) + 1, np.nan)  # the last stands for MISSING
+    codes = [MISSING] * len(column.values)
+    categories: dict[Category, int] = {}
+    faults: dict[int, str] = {}
+    for code, raw in enumerate(column.values):
+        try:
+            value = read_value(name, raw, declared)
+        except BadValueError as error:
+            faults[code] = str(error)
+            continue
+        if isinstance(value, float):
+            numbers[code] = value
+        elif value is not None:
+            codes[code] = categories.setdefault(value, len(categories))
+    if faults:
+        for row in np.flatnonzero(np.isin(column.codes, list(faults))).tolist():
+            reasons.setdefault(row, faults[int(column.codes[row])])
+    found = None if np.isnan(numbers).all() else numbers[column.codes]
+    return found, Coded(recode(column.codes, codes), list(categories))

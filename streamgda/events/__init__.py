@@ -1,0 +1,1 @@
+"""From bytes, dicts and columns to events."""

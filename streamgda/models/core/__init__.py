@@ -1,0 +1,1 @@
+"""What the estimators share: their state, schema, rows, batches, merging and storage."""

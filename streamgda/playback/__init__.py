@@ -1,0 +1,1 @@
+"""A source through the processor, with its column summary and history."""

@@ -1,0 +1,262 @@
+"""Feeding a file, or events in memory, to the processor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby, islice
+from time import perf_counter
+from typing import Any
+
+import narwhals
+import numpy as np
+
+from streamgda.data.steps import Steps
+from streamgda.data.table import Table
+from streamgda.data.values import PLAIN_RULE
+from streamgda.errors import SettingsError
+from streamgda.events.blocks import Block, Columns, Documents, Record
+from streamgda.events.decoder import Decoder
+from streamgda.events.documents import listed
+from streamgda.events.fields import Fields
+from streamgda.files.source import open_source
+from streamgda.models.base import Model
+from streamgda.playback.column_summary import ColumnSummary
+from streamgda.playback.history import History
+from streamgda.playback.known_columns import keep_spellings, known_columns
+from streamgda.stream.metrics import Counters, Score
+from streamgda.stream.partition import Partition
+from streamgda.stream.positions import Bookmark
+from streamgda.stream.processor import Processor
+from streamgda.stream.results import Prediction, Reject, Result
+from streamgda.stream.rules import Rules
+from streamgda.stream.usable import UnusableStreamError
+
+Source = str | os.PathLike[str] | Iterable[Any]
+Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
+
+_BLOCK_SIZE = 4096  # of events in memory
+_LEADING = 1000  # events that show how a file spells its fields
+
+
+@dataclass(repr=False)
+class Replay:
+    """The outcome of a replay. Its own figures and predictions are those of the first model."""
+
+    name: str
+    models: dict[str, Model]
+    fields: Fields
+    counters: Counters
+    scores: dict[str, Score]
+    baselines: dict[str, Score]
+    summary: ColumnSummary
+    history: History | None
+    notes: list[str]
+    seconds: float
+    rates: dict[str, float]  # events a second, leaving out the time that the other models took
+    predictions: list[Prediction] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+
+    @property
+    def score(self) -> Score:
+        return next(iter(self.scores.values()))
+
+    @property
+    def accuracy(self) -> float:
+        return self.score.accuracy
+
+    @property
+    def events(self) -> int:
+        return self.counters.events
+
+    @property
+    def learned(self) -> int:
+        return self.counters.learned
+
+    @property
+    def rejected(self) -> int:
+        return self.counters.rejected
+
+    def __repr__(self) -> str:
+        counts = f"events={self.events}, learned={self.learned}, rejected={self.rejected}"
+        return f"Replay({counts}, accuracy={self.accuracy:.4f})"
+
+
+@dataclass(frozen=True)
+class Playback:
+    """How to play a stream. Nothing is kept of single events: a watcher gets those."""
+
+    models: dict[str, Model]
+    fields: Fields
+    rules: Rules = field(default_factory=Rules)
+    learn: bool = True
+    delay: int = 0
+    labels_topic: str | None = None
+    decimal: str | None = None
+    history: bool = False
+
+    def play(self, source: Source, watch: Watcher) -> Replay:
+        if not isinstance(self.delay, int | np.integer) or not 0 <= self.delay < 2**62:
+            raise SettingsError(f"the delay must be a number of events, not {self.delay}")
+        if not isinstance(source, str | os.PathLike):
+            return self._play("events", _blocks(source, self.fields.target), watch, lambda: None)
+        exact = [self.fields.target, self.fields.id_field, *self._declared]
+        known = known_columns(self.models.values(), self.fields)
+        with open_source(source, [str(n) for n in exact if n], self.decimal, known) as reader:
+            blocks = reader.blocks()
+            first = next(blocks, [])
+            fields = self._fit_fields(first, has_header=reader.kind in ("csv", "parquet"))
+            self._declare([name for name in reader.categorical if fields.role(name) == "feature"])
+            topic = self.labels_topic or reader.labels_topic
+            name = "standard input" if source == "-" else os.path.basename(source)
+            blocks, first = chain([first], blocks), []
+            outcome = replace(self, fields=fields, labels_topic=topic)._play(
+                name, blocks, watch, reader.progress
+            )
+            outcome.notes[:0] = reader.notes
+            for model in self.models.values() if self.learn else ():
+                keep_spellings(model, reader.spellings)
+            return outcome
+
+    @property
+    def _declared(self) -> list[Any]:
+        return [name for m in self.models.values() for name in m.settings["categorical"] or ()]
+
+    def _fit_fields(self, first: Block, has_header: bool) -> Fields:
+        """The field options as this file spells them. A header shows at once if one is wrong."""
+        decoded = Decoder(self.fields, PLAIN_RULE, None).decode(_leading(first))
+        names = list(dict.fromkeys(name for events in decoded for name in events.names))
+        # A file to predict has no target "Y", which must not claim the model's feature "y".
+        learnt = {name for m in self.models.values() for name in (*m.features, *m.categories)}
+        fields = self.fields.spelled_as(set(names) - learnt)
+        if self.learn and has_header and names:
+            for name in (fields.target, *fields.absent(names, self._declared)):
+                if name not in names and not self._remembers(name):
+                    raise SettingsError(
+                        f"no column is named {name!r}; the columns are {listed(names)}"
+                    )
+        return fields
+
+    def _declare(self, names: list[str]) -> None:
+        """Columns of text in which some cells look like numbers. A trained model stays as it is."""
+        if names and not any(model.classes for model in self.models.values()):
+            for model in self.models.values():
+                declared = dict.fromkeys([*(model.settings["categorical"] or ()), *names])
+                setattr(model, "categorical", list(declared))  # noqa: B010
+
+    def _remembers(self, name: str) -> bool:
+        """Whether a saved model brought this option along, which a later file need not match."""
+        model = next(iter(self.models.values()))
+        stored = Fields.stored(model)
+        return bool(stored and name in stored.absent((), self._declared))
+
+    def _play(
+        self, name: str, blocks: Iterable[Block], watch: Watcher, progress: Callable[[], Any]
+    ) -> Replay:
+        _load_kernels(self.models.values())
+        started = perf_counter()
+        processor = Processor(
+            self.models, self.fields, self.rules, self.learn, self.labels_topic, self.delay
+        )
+        partition = processor.new_partition(seeded=True)
+        summary = ColumnSummary(self.fields)
+        history = History(processor.sparse) if self.history else None
+        earlier_notes = {note for model in self.models.values() for note in model.notes}
+
+        def take(result: Result) -> None:
+            if history:
+                history.add(result.graded, self.models)
+            watch(result, progress())
+
+        bookmark = Bookmark(self.models.values() if self.learn else ())
+        for events in chain.from_iterable(map(processor.decode, map(bookmark.follow, blocks))):
+            summary.add(events)
+            start = 0
+            while start < len(events):
+                stop = start + (history.stride if history else len(events))
+                take(processor.process(events.between(start, stop), partition))
+                start = stop
+        if self.delay:
+            take(processor.flush(partition))
+        self._check_whole(processor, partition)
+        bookmark.store()
+        seconds = perf_counter() - started
+        shared = seconds - sum(processor.seconds.values())
+        notes = [n for m in self.models.values() for n in m.notes if n not in earlier_notes]
+        if not self.learn:
+            notes += summary.unlearnt(next(iter(self.models.values())))
+        return Replay(
+            name=name,
+            models=self.models,
+            fields=self.fields,
+            counters=partition.counters,
+            scores=partition.scores,
+            baselines=partition.baselines,
+            summary=summary,
+            history=history,
+            notes=[*dict.fromkeys(notes), *processor.findings.advice(self._declared)],
+            seconds=seconds,
+            rates={
+                k: partition.counters.events / (shared + t) for k, t in processor.seconds.items()
+            },
+        )
+
+    def _check_whole(self, processor: Processor, partition: Partition) -> None:
+        """What can be known only at the end of the stream."""
+        counters, target = partition.counters, self.fields.target
+        if not counters.events:
+            raise UnusableStreamError("there are no events to read")
+        processor.check_usable([partition], final=True)
+        if not self.learn:
+            return
+        if not counters.labels:
+            raise processor.findings.no_target()
+        if not counters.learned:
+            raise UnusableStreamError(
+                f"none of {counters.labels:,} labels found a sample with the same id; "
+                "name the field that they share with --id"
+            )
+        if target not in self._declared:
+            partition.gate.check_whole(target)
+        counters.never_labelled = len(partition.waiting.samples)
+        counters.unmatched_labels += len(partition.waiting.labels)
+        for model in self.models.values():
+            self.fields.store(model)
+
+
+def _load_kernels(models: Iterable[Model]) -> None:
+    """Compile or load before the clock starts, or the first model would look slow."""
+    steps = Steps(np.arange(2), np.ones(2, bool), np.arange(2), np.ones(2), [0, 1])
+    for kind in set(map(type, models)):
+        kind().run(Table.from_numbers([0, 1], np.eye(2, order="F")), steps)
+
+
+def _leading(block: Block) -> Block:
+    if isinstance(block, Documents):
+        return Documents(block.values[:_LEADING], block.lines[:_LEADING])
+    return block if isinstance(block, Columns) else block[:_LEADING]
+
+
+def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:
+    """Blocks of records, or of dicts, (x, y) pairs and JSON texts, numbered from 1."""
+    frame = narwhals.from_native(events, eager_only=True, pass_through=True)
+    rows = frame.iter_rows(named=True) if isinstance(frame, narwhals.DataFrame) else events
+    # Each event is copied as it comes, since a generator may reuse one dict.
+    copies = (_as_document(event, target) for event in rows)
+    seen = 0
+    while batch := list(islice(copies, _BLOCK_SIZE)):
+        for are_records, run in groupby(batch, key=lambda event: isinstance(event, Record)):
+            block = list(run)
+            yield block if are_records else Documents(block, seen + 1 + np.arange(len(block)))
+            seen += len(block)
+
+
+def _as_document(event: Any, target: str) -> Any:
+    if isinstance(event, tuple) and len(event) == 2 and isinstance(event[0], Mapping):
+        if target in event[0]:
+            raise SettingsError(f"a feature is named {target!r}: choose another name with target=")
+        return {**event[0], target: event[1]}
+    if isinstance(event, str):
+        return event.encode(errors="surrogatepass")
+    return dict(event) if isinstance(event, Mapping) else event
