@@ -104,7 +104,7 @@ def run(
     if recalling and steps.votes is not None:
         earlier = align(schema, steps.votes, steps.classes[: steps.votes.shape[2]])
         said[:, : earlier.shape[1]] = earlier
-        has_said = np.asarray(earlier.any(axis=(1, 2)))
+        has_said[:] = True
     if classes and len(steps.rows):
         (entry.run_steps_without_gil if alone else entry.run_steps)(
             engine.handle,
