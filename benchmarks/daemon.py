@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import show
-from consumers.kafka.clients import Place, open_reader, open_writer
+from consumers.kafka.clients import TopicPartition, open_consumer, open_producer
 from consumers.state.blobs import BlobWriter
 from consumers.state.followed import Followed
 from consumers.state.formats import Origin
@@ -150,19 +150,19 @@ def _delays(kafka, name, count, rate):
     due, arrived = time.monotonic() + 1 + np.arange(count) / rate, []
 
     def feed():
-        with contextlib.closing(open_writer(kafka.connection, 10**6)) as writer:
+        with contextlib.closing(open_producer(kafka.connection, 10**6)) as producer:
             for value, moment in zip(values, due, strict=True):
                 time.sleep(max(0, moment - time.monotonic()))
-                writer.send(name, 0, [(b"key", value)])
-            writer.flush()
+                producer.send(name, 0, [(b"key", value)])
+            producer.flush()
 
     feeder = threading.Thread(target=feed)
     feeder.start()
-    with contextlib.closing(open_reader(kafka.connection)) as reader:
-        reader.start({Place(f"{name}-predictions", 0): 0})
+    with contextlib.closing(open_consumer(kafka.connection)) as consumer:
+        consumer.start({TopicPartition(f"{name}-predictions", 0): 0})
         while len(arrived) < count:
             assert time.monotonic() < due[-1] + 60, "predictions stopped coming"
-            for records in reader.poll(0.1).values():
+            for records in consumer.poll(0.1).values():
                 arrived += [time.monotonic()] * len(records)
     feeder.join()
     return np.array(arrived) - due
@@ -223,9 +223,9 @@ def _follow(kafka, processor, part, sample, partitions):
     topic = kafka.cluster.ensure(name, 1, TOPIC_CONFIGS)
     lineages, costs = [Lineage(number) for number in range(partitions)], []
     with (
-        contextlib.closing(open_writer(kafka.connection, 10**6)) as writer,
+        contextlib.closing(open_producer(kafka.connection, 10**6)) as producer,
         contextlib.closing(
-            Store(kafka.cluster, topic, name, BlobWriter(writer, name, name, 10**6))
+            Store(kafka.cluster, topic, name, BlobWriter(producer, name, name, 10**6))
         ) as store,
     ):
         store.begin(

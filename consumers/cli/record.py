@@ -46,10 +46,15 @@ def record(
         topics = [cluster.topic(name) for name in (topic, labels_topic) if name is not None]
         if partition and max(partition) >= topics[0].partitions:
             raise SettingsError(f"{topic} has partitions 0 to {topics[0].partitions - 1}")
-        places = [p for t in topics for p in t.places if not partition or p.partition in partition]
+        tps = [
+            p
+            for t in topics
+            for p in t.topic_partitions
+            if not partition or p.partition in partition
+        ]
         saved = 0
         with stop_requests() as stop, write_recording(output, topic, labels_topic) as write:
-            for records in read_span(cluster, places, span, stop):
+            for records in read_span(cluster, tps, span, stop):
                 write(records)
                 saved += len(records)
     log.info("saved %s records to %s", f"{saved:,}", output)

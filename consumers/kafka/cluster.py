@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
+import kafka
+from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, errors
 from kafka.admin import ConfigResource
 
 from consumers.errors import BrokerError
-from consumers.kafka.clients import Place, adapter
+from consumers.kafka.clients import TopicPartition, adapter
 from consumers.kafka.clients.kafka_python import client_settings
 from consumers.kafka.connection import Connection, Start
 
@@ -35,8 +36,8 @@ class Topic:
     partitions: int
 
     @property
-    def places(self) -> list[Place]:
-        return [Place(self.name, partition) for partition in range(self.partitions)]
+    def topic_partitions(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, partition) for partition in range(self.partitions)]
 
 
 class _LastFailure(logging.Handler):
@@ -144,39 +145,39 @@ class Cluster:
     def size_limit(self, name: str) -> int:
         return int(self.configs(name).get("max.message.bytes", _DEFAULT_SIZE_LIMIT))
 
-    def beginnings(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.EARLIEST)
+    def beginnings(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return self._offsets(tps, OffsetSpec.EARLIEST)
 
-    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.LATEST)
+    def ends(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return self._offsets(tps, OffsetSpec.LATEST)
 
-    def offsets_at(self, places: Iterable[Place], when: Start) -> dict[Place, int]:
+    def offsets_at(self, tps: Iterable[TopicPartition], when: Start) -> dict[TopicPartition, int]:
         """For a time, the first offset at or after it, or else the end."""
         if isinstance(when, str):
-            return self.beginnings(places) if when == "earliest" else self.ends(places)
-        ends = self.ends(places)
+            return self.beginnings(tps) if when == "earliest" else self.ends(tps)
+        ends = self.ends(tps)
         found = self._offsets(ends, max(when, 0))
-        return {place: at if at >= 0 else ends[place] for place, at in found.items()}
+        return {tp: at if at >= 0 else ends[tp] for tp, at in found.items()}
 
-    def committed(self, group: str) -> dict[Place, int]:
+    def committed(self, group: str) -> dict[TopicPartition, int]:
         found = self._ask(
             f"read the offsets of the group {group!r}",
             lambda: self._admin.list_group_offsets({group: None}),
         )
-        return {Place(*place): at.offset for place, at in found[group].items() if at.offset >= 0}
+        return {TopicPartition(*tp): at.offset for tp, at in found[group].items() if at.offset >= 0}
 
-    def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
-        wanted = {TopicPartition(*place): which for place in places}
+    def _offsets(self, tps: Iterable[TopicPartition], which: Any) -> dict[TopicPartition, int]:
+        wanted = {kafka.TopicPartition(*tp): which for tp in tps}
 
         def ask() -> Any:
             try:
                 return self._admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED)
             except errors.UnknownTopicOrPartitionError:
-                for name in {place.topic for place in wanted}:
+                for name in {tp.topic for tp in wanted}:
                     self.topic(name)  # a deleted topic is no outage
                 raise
 
-        return {Place(*place): at.offset for place, at in self._ask("read offsets", ask).items()}
+        return {TopicPartition(*tp): at.offset for tp, at in self._ask("read offsets", ask).items()}
 
     def _ask(self, action: str, request: Callable[[], Any]) -> Any:
         started = connected = time.monotonic()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from consumers.errors import OutOfRangeError, StateError
-from consumers.kafka.clients import Place, Writer, open_reader
+from consumers.kafka.clients import Producer, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
 from streamgda.events.blocks import Record
 
@@ -49,8 +49,8 @@ def _read_key(key: bytes | None, group: str) -> tuple[BlobId, int] | None:
 class BlobWriter:
     """Queues chunks and tombstones. They are safe once `flush` has returned."""
 
-    def __init__(self, writer: Writer, topic: str, group: str, size_limit: int) -> None:
-        self._writer, self._topic, self._group = writer, topic, group
+    def __init__(self, producer: Producer, topic: str, group: str, size_limit: int) -> None:
+        self._producer, self._topic, self._group = producer, topic, group
         self._chunk_bytes = min(CHUNK_BYTES, size_limit // 2)
 
     def put(self, lane: int, kind: str, partition: int, stamp: Stamp, data: bytes) -> BlobId:
@@ -65,10 +65,10 @@ class BlobWriter:
             self._send(lane, blob, chunk, None)
 
     def flush(self) -> None:
-        self._writer.flush()
+        self._producer.flush()
 
     def _send(self, lane: int, blob: BlobId, chunk: int, data: bytes | None) -> None:
-        self._writer.send(self._topic, lane, [(blob.key(self._group, chunk), data)])
+        self._producer.send(self._topic, lane, [(blob.key(self._group, chunk), data)])
 
 
 class BlobReader:
@@ -83,10 +83,10 @@ class BlobReader:
         wanted: Callable[[BlobId], bool],
     ) -> None:
         self._cluster, self._topic, self._group, self._wanted = cluster, topic, group, wanted
-        self._places = [Place(topic, lane) for lane in lanes]
+        self._tps = [TopicPartition(topic, lane) for lane in lanes]
         self._chunks: dict[BlobId, dict[int, bytes]] = {}
-        self._reader = open_reader(cluster.connection)
-        self._reader.start(cluster.beginnings(self._places))
+        self._consumer = open_consumer(cluster.connection)
+        self._consumer.start(cluster.beginnings(self._tps))
 
     def catch_up(self) -> None:
         """Read everything that was written before this call."""
@@ -98,10 +98,10 @@ class BlobReader:
                 return
 
     def _read_to_end(self) -> None:
-        ends, asked = self._cluster.ends(self._places), time.monotonic()
-        while any(self._reader.position(place) < end for place, end in ends.items()):
+        ends, asked = self._cluster.ends(self._tps), time.monotonic()
+        while any(self._consumer.position(tp) < end for tp, end in ends.items()):
             try:
-                polled = self._reader.poll(0.05)
+                polled = self._consumer.poll(0.05)
             except OutOfRangeError:
                 raise StateError(
                     f"records were deleted from the state topic {self._topic}"
@@ -138,4 +138,4 @@ class BlobReader:
         return b"".join(self._chunks[blob][chunk] for chunk in range(blob.chunks))
 
     def close(self) -> None:
-        self._reader.close()
+        self._consumer.close()

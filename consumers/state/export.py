@@ -30,7 +30,7 @@ def open_group(cluster: Cluster, group: str, state_topic: str) -> Iterator[tuple
         origin = store.origin()
         if origin is None:
             raise StateError(absent)
-        check_not_lost(store, [place for place in committed if place.topic in origin.starts])
+        check_not_lost(store, [tp for tp in committed if tp.topic in origin.starts])
         yield store, origin
 
 

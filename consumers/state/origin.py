@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from consumers.errors import StateError
-from consumers.kafka.clients import Place
+from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.kafka.connection import Start
 from consumers.state.formats import Origin
@@ -80,28 +80,31 @@ def _positions(
     cluster: Cluster, topic: Topic, start: Start, resumed: Positions | None
 ) -> Positions:
     """A model goes on from where it was exported, or from `start` if that is later."""
-    found = cluster.offsets_at(topic.places, start)
-    offsets = [found[place] for place in topic.places]
+    found = cluster.offsets_at(topic.topic_partitions, start)
+    offsets = [found[tp] for tp in topic.topic_partitions]
     if resumed and resumed.topic_id != topic.id:
         log.warning("the model's offsets are not used: they are of another topic %s", topic.name)
         resumed = None
     if not resumed:
         return Positions(topic.id, offsets, [[] for _ in offsets])
-    beginnings = cluster.beginnings(topic.places)
-    exported = [resumed.of(place.partition) for place in topic.places]
+    beginnings = cluster.beginnings(topic.topic_partitions)
+    exported = [resumed.of(tp.partition) for tp in topic.topic_partitions]
     if start == "earliest":  # not the beginning, or records that have expired would go unnoticed
         offsets = [0] * topic.partitions
     return Positions(
         topic.id,
         [max(offset, at) for offset, (at, _) in zip(offsets, exported, strict=True)],
-        [[at for at in exported[p.partition][1] if at >= beginnings[p]] for p in topic.places],
+        [
+            [at for at in exported[p.partition][1] if at >= beginnings[p]]
+            for p in topic.topic_partitions
+        ],
     )
 
 
-def settle(store: Store, committed: Mapping[Place, int], proposed: Origin) -> None:
+def settle(store: Store, committed: Mapping[TopicPartition, int], proposed: Origin) -> None:
     """Begin the group, or check it. Until something is saved, other settings may replace it."""
     store.catch_up()
-    check_not_lost(store, [place for place in committed if place.topic in proposed.starts])
+    check_not_lost(store, [tp for tp in committed if tp.topic in proposed.starts])
     stored = store.origin()
     if stored is None or (not store.settled and any(_misfits(stored, proposed))):
         store.begin(proposed)
@@ -130,10 +133,10 @@ def _misfits(stored: Origin, own: Origin) -> Iterator[str]:
         yield "it did not start from the model in --from-model"
 
 
-def check_not_lost(store: Store, committed: Sequence[Place]) -> None:
+def check_not_lost(store: Store, committed: Sequence[TopicPartition]) -> None:
     """Offsets are committed after a snapshot, so read them before the store catches up."""
     saved = store.latest()
-    if lost := [place for place in committed if place.partition not in saved]:
+    if lost := [tp for tp in committed if tp.partition not in saved]:
         raise StateError(
             f"the group {store.group!r} has offsets for {lost[0]}, but its snapshot is gone from "
             f"{store.topic.name}. Check --state-topic. {ANEW}"

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from consumers.kafka.clients import open_writer
+from consumers.kafka.clients import open_producer
 from consumers.kafka.cluster import Cluster, Topic
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
@@ -77,7 +77,7 @@ def play(source: Reader, cluster: Cluster, playback: Playback) -> None:
         _warn_of_retention(cluster, topics[0], first)
     size_limit = min(map(cluster.size_limit, names))
     sent = 0
-    with contextlib.closing(open_writer(cluster.connection, size_limit)) as writer:
+    with contextlib.closing(open_producer(cluster.connection, size_limit)) as producer:
         try:
             for record in chain(first, chain.from_iterable(batches)):
                 playback.pace.wait_for(record)
@@ -86,12 +86,12 @@ def play(source: Reader, cluster: Cluster, playback: Playback) -> None:
                 topic = topics[-1 if record.topic == labels_topic else 0]
                 recorded = record.topic and not playback.key
                 partition = record.partition % topic.partitions if recorded else None
-                writer.send_record(topic.name, partition, record)
+                producer.send_record(topic.name, partition, record)
                 sent += 1
         except FileError as error:
-            writer.flush()
+            producer.flush()
             raise FileError(f"{error}. The first {sent:,} records were sent") from None
-        writer.flush()
+        producer.flush()
     for note in source.notes:
         log.info("%s", note)
     for name in source.categorical:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from consumers.errors import StateError
-from consumers.kafka.clients import open_writer
+from consumers.kafka.clients import open_producer
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.signals import stop_requests
 from consumers.state.blobs import BlobWriter
@@ -46,11 +46,11 @@ def run(
     size_limit = min(cluster.size_limit(topic.name) for topic in written)
 
     with ExitStack() as stack:
-        writer = open_writer(cluster.connection, size_limit, patient=True)
-        stack.callback(writer.close)
+        producer = open_producer(cluster.connection, size_limit, patient=True)
+        stack.callback(producer.close)
         role: Role
         if state:
-            blobs = BlobWriter(writer, state.name, job.group, size_limit)
+            blobs = BlobWriter(producer, state.name, job.group, size_limit)
             store = stack.enter_context(closing(Store(cluster, state, job.group, blobs)))
             proposed = propose(
                 cluster, inputs, state.partitions, job.start, processor, model_digest
@@ -61,7 +61,7 @@ def run(
             role = Learner(job, cluster, store, processor, proposed)
         else:
             role = Predictor(job, cluster, followed, processor, source)
-        outputs = Outputs(writer, source, predictions, dead_letters, size_limit)
+        outputs = Outputs(producer, source, predictions, dead_letters, size_limit)
         stop = stack.enter_context(stop_requests())
         log.info(
             "joining the group %s; writing to %s", job.group, ", ".join(t.name for t in written)

@@ -1,4 +1,4 @@
-"""Records of several places, merged in timestamp order."""
+"""Records of several partitions, merged in timestamp order."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from consumers.kafka.clients import POLL_RECORDS, Place, Reader
+from consumers.kafka.clients import POLL_RECORDS, Consumer, TopicPartition
 from streamgda.events.blocks import Record
 
-BUFFER_BYTES = 32 << 20  # for all places of a reader together
+BUFFER_BYTES = 32 << 20  # for all partitions of a consumer together
 _RECORD_BYTES = 250  # what a record costs beside its value
 
 
 @dataclass
 class _Queue:
-    place: Place
+    tp: TopicPartition
     fetched: int  # the offset after everything that was added
     records: list[Record] = field(default_factory=list)
     times: list[int] = field(default_factory=list)  # running maxima, so that they are sorted
@@ -43,41 +43,43 @@ def _size(records: list[Record]) -> int:
 
 
 class Feed:
-    """Holds a place's records back until no other place can still bring an earlier one.
+    """Holds a partition's records back until no other partition can still bring an earlier one.
 
-    Each place keeps its own order. A place that has run far ahead is paused.
+    Each partition keeps its own order. A partition that has run far ahead is paused.
     """
 
-    def __init__(self, reader: Reader, offsets: Mapping[Place, int], buffer_bytes: int) -> None:
-        self._reader, self._buffer_bytes = reader, buffer_bytes
-        self._queues = {place: _Queue(place, offset) for place, offset in offsets.items()}
+    def __init__(
+        self, consumer: Consumer, offsets: Mapping[TopicPartition, int], buffer_bytes: int
+    ) -> None:
+        self._consumer, self._buffer_bytes = consumer, buffer_bytes
+        self._queues = {tp: _Queue(tp, offset) for tp, offset in offsets.items()}
 
     @property
-    def offsets(self) -> dict[Place, int]:
-        """For each place, the offset after everything that was released."""
+    def offsets(self) -> dict[TopicPartition, int]:
+        """For each partition, the offset after everything that was released."""
         return {
-            place: queue.records[0].offset if queue.records else queue.fetched
-            for place, queue in self._queues.items()
+            tp: queue.records[0].offset if queue.records else queue.fetched
+            for tp, queue in self._queues.items()
         }
 
-    def add(self, place: Place, records: list[Record]) -> None:
-        queue = self._queues[place]
+    def add(self, tp: TopicPartition, records: list[Record]) -> None:
+        queue = self._queues[tp]
         queue.fetched = records[-1].offset + 1
         if len(self._queues) == 1:
             queue.records += records
         else:
             queue.add(records)
 
-    def pass_gaps(self, ends: Mapping[Place, int]) -> None:
+    def pass_gaps(self, ends: Mapping[TopicPartition, int]) -> None:
         """Move past offsets that hold no record, such as a transaction's marker."""
-        for place, queue in self._queues.items():
-            if not queue.records and queue.fetched < ends[place]:
-                queue.fetched = max(queue.fetched, self._reader.position(place))
+        for tp, queue in self._queues.items():
+            if not queue.records and queue.fetched < ends[tp]:
+                queue.fetched = max(queue.fetched, self._consumer.position(tp))
 
     def release(
-        self, ends: Mapping[Place, int], room: Sequence[int] = (), reach: float = 0
+        self, ends: Mapping[TopicPartition, int], room: Sequence[int] = (), reach: float = 0
     ) -> list[Record]:
-        """The next records. `ends` tells which places have more to come.
+        """The next records. `ends` tells which partitions have more to come.
 
         For samples and labels, `room` is how many more of each may wait for the other. Sooner
         than overflow one side, the other is read ahead, by at most `reach` milliseconds.
@@ -101,19 +103,19 @@ class Feed:
 
     def _throttle(self, queue: _Queue) -> None:
         if not queue.paused and queue.size > self._buffer_bytes:
-            self._reader.pause(queue.place)
+            self._consumer.pause(queue.tp)
             queue.paused = True
         elif queue.paused and queue.size <= self._buffer_bytes // 2:
-            self._reader.resume(queue.place)
+            self._consumer.resume(queue.tp)
             queue.paused = False
 
 
-def _in_order(queues: list[_Queue], ends: Mapping[Place, int]) -> list[int]:
+def _in_order(queues: list[_Queue], ends: Mapping[TopicPartition, int]) -> list[int]:
     horizon = math.inf
     for queue in queues:
         if len(queue.times) > POLL_RECORDS:
             horizon = min(horizon, queue.times[POLL_RECORDS - 1])
-        elif queue.fetched < ends[queue.place]:
+        elif queue.fetched < ends[queue.tp]:
             horizon = min(horizon, queue.times[-1] if queue.times else -math.inf)
     return [min(bisect_right(queue.times, horizon), POLL_RECORDS) for queue in queues]
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from consumers.errors import StateError
-from consumers.kafka.clients import Membership, Place, open_reader
+from consumers.kafka.clients import Membership, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.origin import ANEW
 from consumers.worker.feed import BUFFER_BYTES, Feed
@@ -34,10 +34,10 @@ class Intake:
     ) -> None:
         self._job, self._rules, self._cluster, self._topics = job, rules, cluster, topics
         self._feeds: dict[int, Feed] = {}
-        self._ends: dict[Place, int] = {}
+        self._ends: dict[TopicPartition, int] = {}
         self._ends_time = 0.0
         membership = Membership(job.group, job.inputs, job.session_timeout, on_revoke)
-        self.reader = open_reader(cluster.connection, membership)
+        self.consumer = open_consumer(cluster.connection, membership)
 
     def check_topics(self) -> list[Topic]:
         """The input topics as they are now, which must be the ones that the worker began with."""
@@ -47,10 +47,12 @@ class Intake:
                 raise StateError(f"the topic {topic.name} was deleted and made again. {ANEW}")
         return now
 
-    def numbers(self, assignment: Sequence[Place]) -> list[int]:
+    def numbers(self, assignment: Sequence[TopicPartition]) -> list[int]:
         """The partitions that came with their labels. Others come once the topics match again."""
-        numbers = sorted({place.partition for place in assignment})
-        paired = [n for n in numbers if all(Place(t, n) in assignment for t in self._job.inputs)]
+        numbers = sorted({tp.partition for tp in assignment})
+        paired = [
+            n for n in numbers if all(TopicPartition(t, n) in assignment for t in self._job.inputs)
+        ]
         if paired != numbers:
             log.warning(
                 "waiting for %s to have equally many partitions", " and ".join(self._job.inputs)
@@ -58,47 +60,45 @@ class Intake:
         return paired
 
     def start(self, shares: Sequence[Share]) -> None:
-        offsets = {place: at for share in shares for place, at in share.offsets.items()}
+        offsets = {tp: at for share in shares for tp, at in share.offsets.items()}
         self._feeds, self._ends = {}, {}
         if not offsets:
             return
         beginnings = self._cluster.beginnings(offsets)
         self._ends = self._cluster.ends(offsets)
         offsets = {p: self._checked(p, at, beginnings[p]) for p, at in offsets.items()}
-        self.reader.start(offsets)
+        self.consumer.start(offsets)
         for share in shares:
-            own = {place: offsets[place] for place in share.offsets}
-            self._feeds[share.number] = Feed(self.reader, own, BUFFER_BYTES // len(shares))
+            own = {tp: offsets[tp] for tp in share.offsets}
+            self._feeds[share.number] = Feed(self.consumer, own, BUFFER_BYTES // len(shares))
 
     def stop(self) -> None:
         self._feeds, self._ends = {}, {}
 
-    def _checked(self, place: Place, offset: int, beginning: int) -> int:
-        if offset > self._ends[place]:
+    def _checked(self, tp: TopicPartition, offset: int, beginning: int) -> int:
+        if offset > self._ends[tp]:
             raise StateError(
-                f"the group has read {place} up to offset {offset}, but it ends at "
-                f"{self._ends[place]}: the topic was cut short, or deleted and made again. {ANEW}"
+                f"the group has read {tp} up to offset {offset}, but it ends at "
+                f"{self._ends[tp]}: the topic was cut short, or deleted and made again. {ANEW}"
             )
         if offset < beginning:
-            gap = (
-                f"offsets {offset} to {beginning - 1} of {place} were deleted before they were read"
-            )
+            gap = f"offsets {offset} to {beginning - 1} of {tp} were deleted before they were read"
             if not self._job.skip_gaps:
                 raise StateError(f"{gap}. To go on from {beginning} without them, use --skip-gaps")
             log.warning("%s; skipping the gap", gap)
         return max(offset, beginning)
 
     def poll(self) -> None:
-        polled = self.reader.poll(_POLL_SECONDS)
-        for place, records in polled.items():
-            if place in self._ends:
-                self._feeds[place.partition].add(place, records)
+        polled = self.consumer.poll(_POLL_SECONDS)
+        for tp, records in polled.items():
+            if tp in self._ends:
+                self._feeds[tp.partition].add(tp, records)
         if self._ends and self._ends_are_stale(polled):
             self._ends, self._ends_time = self._cluster.ends(self._ends), time.monotonic()
             for feed in self._feeds.values():
                 feed.pass_gaps(self._ends)
 
-    def _ends_are_stale(self, polled: Mapping[Place, list[Record]]) -> bool:
+    def _ends_are_stale(self, polled: Mapping[TopicPartition, list[Record]]) -> bool:
         """In a burst, an old end would let samples run ahead of labels that are there by now."""
         burst = self._job.labels_topic and sum(map(len, polled.values())) > _BURST_RECORDS
         if burst and any(
@@ -118,14 +118,14 @@ class Intake:
             if records := share.unlearnt(records):
                 yield records
 
-    def offsets(self, share: Share) -> dict[Place, int]:
+    def offsets(self, share: Share) -> dict[TopicPartition, int]:
         return self._feeds[share.number].offsets
 
-    def lags(self, ends: Mapping[Place, int] | None = None) -> dict[Place, int]:
-        """How many offsets each place is short of `ends`, which are by default its own."""
+    def lags(self, ends: Mapping[TopicPartition, int] | None = None) -> dict[TopicPartition, int]:
+        """How many offsets each partition is short of `ends`, which are by default its own."""
         ends = self._ends if ends is None else ends
         return {
-            place: max(0, ends.get(place, 0) - offset)
+            tp: max(0, ends.get(tp, 0) - offset)
             for feed in self._feeds.values()
-            for place, offset in feed.offsets.items()
+            for tp, offset in feed.offsets.items()
         }

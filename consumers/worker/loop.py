@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 
 from consumers.errors import OutOfRangeError
-from consumers.kafka.clients import Place
+from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.worker.intake import Intake
 from consumers.worker.job import Job
@@ -42,13 +42,13 @@ class Worker:
         self._job, self._processor, self._role = job, processor, role
         self._outputs, self._status = outputs, status
         self._shares: dict[int, Share] = {}
-        self._assignment: list[Place] | None = None
+        self._assignment: list[TopicPartition] | None = None
         self._checkpoint_time = time.monotonic()
         self._finish_time = math.inf
         self._advice_time = time.monotonic() + _ADVICE_SECONDS
         self._any_usable = False
-        places = [place for topic in topics for place in topic.places]
-        self._goal = cluster.ends(places) if job.until_end else None
+        tps = [tp for topic in topics for tp in topic.topic_partitions]
+        self._goal = cluster.ends(tps) if job.until_end else None
         self._intake = Intake(job, processor.rules, cluster, topics, self._give_up)
 
     def run(self, stop: threading.Event) -> list[Partition]:
@@ -65,14 +65,14 @@ class Worker:
             return self._role.everyone(self._shares)
         finally:
             self._assignment = None
-            self._intake.reader.close()
+            self._intake.consumer.close()
 
     def _step(self) -> bool:
         """Return whether the work is done."""
         try:
             self._intake.poll()
-            assignment = self._intake.reader.take_assignment()
-        except OutOfRangeError:  # taking the same places again finds the cause
+            assignment = self._intake.consumer.take_assignment()
+        except OutOfRangeError:  # taking the same partitions again finds the cause
             assignment = self._assignment
             self._give_up()
         if assignment is not None:
@@ -96,7 +96,7 @@ class Worker:
                 self._advise()
         return False
 
-    def _take(self, assignment: list[Place]) -> None:
+    def _take(self, assignment: list[TopicPartition]) -> None:
         self._intake.check_topics()
         shares = self._role.restore(self._intake.numbers(assignment))
         self._intake.start(shares)
@@ -155,7 +155,7 @@ class Worker:
     def _commit(self) -> None:
         saved = [share for share in self._shares.values() if share.is_saved]
         if saved:
-            self._intake.reader.commit({p: at for s in saved for p, at in s.offsets.items()})
+            self._intake.consumer.commit({p: at for s in saved for p, at in s.offsets.items()})
 
     def _advise(self) -> None:
         """Point out the options that no event so far has borne out."""
@@ -172,9 +172,9 @@ class Worker:
     def _group_finished(self) -> bool:
         """Whether the other workers have read to the end too. Raises if it was all for nothing."""
         assert self._goal is not None
-        others = [place for place in self._goal if place.partition not in self._shares]
+        others = [tp for tp in self._goal if tp.partition not in self._shares]
         progress = self._role.progress(others) if others else {}
-        finished = all(offset >= self._goal[place] for place, offset in progress.items())
+        finished = all(offset >= self._goal[tp] for tp, offset in progress.items())
         # Workers that hold nothing but dead letters save nothing, and would wait for each other.
         self._finish_time = min(self._finish_time, time.monotonic())
         patience = self._job.session_timeout + 2 * self._job.checkpoint_interval

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from consumers.kafka.clients import Pair, Writer
+from consumers.kafka.clients import Pair, Producer
 from consumers.kafka.cluster import Topic
 from streamgda.events.blocks import Record
 from streamgda.stream.results import Answers, Result
@@ -40,13 +40,13 @@ class Outputs:
 
     def __init__(
         self,
-        writer: Writer,
+        producer: Producer,
         source: Topic,
         predictions: Topic | None,
         dead_letters: Topic,
         size_limit: int,
     ) -> None:
-        self._writer, self._source = writer, source
+        self._producer, self._source = producer, source
         self._predictions, self._dead_letters = predictions, dead_letters
         self._largest = size_limit - min(1024, size_limit // 4)  # room for the record's framing
         self._kept = min(_KEPT_BYTES, size_limit // 32)  # JSON may spell a byte with six
@@ -77,11 +77,11 @@ class Outputs:
         self._send(self._dead_letters, partition, letters)
 
     def flush(self) -> None:
-        self._writer.flush()
+        self._producer.flush()
 
     def _send(self, topic: Topic, partition: int, pairs: list[Pair]) -> None:
         alike = partition < topic.partitions == self._source.partitions
-        self._writer.send(topic.name, partition if alike else None, pairs)
+        self._producer.send(topic.name, partition if alike else None, pairs)
 
     def _letter(self, record: Record, kind: str, reason: str) -> Pair:
         value = record.value or b""

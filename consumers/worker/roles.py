@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from consumers.errors import StateError
-from consumers.kafka.clients import Pair, Place
+from consumers.kafka.clients import Pair, TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.followed import Followed
 from consumers.state.formats import Origin
@@ -25,7 +25,7 @@ class Share:
 
     number: int
     partition: Partition
-    offsets: dict[Place, int]  # as restored, or as last saved
+    offsets: dict[TopicPartition, int]  # as restored, or as last saved
     is_saved: bool = True  # whether `offsets` may be committed
     held_letters: list[Pair] = field(default_factory=list)
     # By topic: before this offset, a starting model has learnt all records but these.
@@ -54,7 +54,7 @@ class Role(Protocol):
     def everyone(self, shares: Mapping[int, Share]) -> list[Partition]:
         """The partitions of this worker's whole group, as far as it knows them."""
 
-    def progress(self, places: Iterable[Place]) -> dict[Place, int]:
+    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         """How far the group has safely read."""
 
 
@@ -84,8 +84,8 @@ class Learner:
             partition, offsets = Partition.from_bytes(origin.first_part), origin.offsets(0)
         else:
             partition, offsets = self._processor.new_partition(), origin.offsets(number)
-        places = {Place(topic, number): offsets[topic] for topic in self._job.inputs}
-        share = Share(number, partition, places, is_saved=found.snapshot is not None)
+        tps = {TopicPartition(topic, number): offsets[topic] for topic in self._job.inputs}
+        share = Share(number, partition, tps, is_saved=found.snapshot is not None)
         starts = {topic: positions.of(number) for topic, positions in origin.starts.items()}
         if any(offsets[topic] < at for topic, (at, _) in starts.items()):
             share.learnt_before = {topic: (at, set(again)) for topic, (at, again) in starts.items()}
@@ -109,7 +109,7 @@ class Learner:
     def _draft(self, share: Share) -> Draft:
         lineage = self._lineages[share.number]
         waiting, whole = share.partition.waiting.checkpoint(whole=lineage.needs_whole)
-        offsets = {place.topic: offset for place, offset in share.offsets.items()}
+        offsets = {tp.topic: offset for tp, offset in share.offsets.items()}
         return Draft(lineage, offsets, share.partition.to_bytes(), waiting, whole)
 
     def serve(self, shares: Mapping[int, Share], force: bool = False) -> None:
@@ -120,9 +120,9 @@ class Learner:
         parts = self._followed.parts | {number: s.partition for number, s in shares.items()}
         return [parts[number] for number in sorted(parts)]
 
-    def progress(self, places: Iterable[Place]) -> dict[Place, int]:
+    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         origin, saved = check_fit(self._store, self._proposed), self._followed.offsets
-        return {p: (saved.get(p.partition) or origin.offsets(p.partition))[p.topic] for p in places}
+        return {p: (saved.get(p.partition) or origin.offsets(p.partition))[p.topic] for p in tps}
 
 
 class Predictor:
@@ -134,12 +134,14 @@ class Predictor:
         self._job, self._cluster, self._store, self._processor = job, cluster, store, processor
         self._followed = store and Followed(store)
         self._partitions: dict[int, Partition] = {}
-        is_new = not any(place.topic == topic.name for place in cluster.committed(job.group))
-        self._starts = cluster.offsets_at(topic.places, job.start if is_new else "earliest")
+        is_new = not any(tp.topic == topic.name for tp in cluster.committed(job.group))
+        self._starts = cluster.offsets_at(
+            topic.topic_partitions, job.start if is_new else "earliest"
+        )
 
     def restore(self, numbers: Sequence[int]) -> list[Share]:
         self.save([])
-        offsets = self.progress(Place(self._job.topic, number) for number in numbers)
+        offsets = self.progress(TopicPartition(self._job.topic, number) for number in numbers)
         for number in numbers:
             self._partitions.setdefault(number, self._processor.new_partition())
         return [Share(p.partition, self._partitions[p.partition], {p: offsets[p]}) for p in offsets]
@@ -156,6 +158,6 @@ class Predictor:
     def everyone(self, shares: Mapping[int, Share]) -> list[Partition]:
         return list(self._partitions.values())
 
-    def progress(self, places: Iterable[Place]) -> dict[Place, int]:
+    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         known = self._starts | self._cluster.committed(self._job.group)
-        return {place: known.get(place, 0) for place in places}
+        return {tp: known.get(tp, 0) for tp in tps}

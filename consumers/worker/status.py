@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from consumers.kafka.clients import Place
+from consumers.kafka.clients import TopicPartition
 from consumers.worker.roles import Share
 from streamgda.stream.metrics import Counters, Score
 from streamgda.stream.partition import Partition
@@ -36,7 +36,7 @@ class Reading:
 
     counters: Mapping[int, Counters] = field(default_factory=dict)
     waiting: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # samples, labels
-    lags: Mapping[Place, int] = field(default_factory=dict)
+    lags: Mapping[TopicPartition, int] = field(default_factory=dict)
     recent: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # accuracy, log loss
     rate: float = 0.0
 
@@ -68,7 +68,7 @@ class Status:
     def due(self) -> bool:
         return time.monotonic() - self._updated[0] >= _UPDATE_SECONDS
 
-    def update(self, shares: Mapping[int, Share], lags: Mapping[Place, int]) -> None:
+    def update(self, shares: Mapping[int, Share], lags: Mapping[TopicPartition, int]) -> None:
         parts = {number: share.partition for number, share in shares.items()}
         counters, scores, _ = totals(parts.values())
         self.reading = Reading(

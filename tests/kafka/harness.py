@@ -17,7 +17,7 @@ import numpy as np
 from kafka import KafkaAdminClient
 
 from consumers import cli
-from consumers.kafka.clients import open_writer
+from consumers.kafka.clients import open_producer
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.connection import Connection
 from consumers.state.export import open_group
@@ -174,18 +174,18 @@ class Scene:
         """Dicts go as JSON and are keyed by their id. Bytes and None go as they are."""
         topic = topic or self.topic
         self.create(1, topic)
-        with contextlib.closing(open_writer(self.connection, 1_000_000)) as writer:
+        with contextlib.closing(open_producer(self.connection, 1_000_000)) as producer:
             for n, event in enumerate(events):
                 key, value = b"raw", event
                 if isinstance(event, dict):
                     key, value = str(event.get("id", n)).encode(), json.dumps(event).encode()
                 time_ms = -1 if times is None else times[n]
-                writer.send_record(topic, partition, Record("", 0, 0, time_ms, key, value))
-            writer.flush()
+                producer.send_record(topic, partition, Record("", 0, 0, time_ms, key, value))
+            producer.flush()
 
     def records(self, topic):
-        places = self.cluster.topic(topic).places
-        batches = read_span(self.cluster, places, Span(), threading.Event())
+        tps = self.cluster.topic(topic).topic_partitions
+        batches = read_span(self.cluster, tps, Span(), threading.Event())
         return [record for batch in batches for record in batch]
 
     def documents(self, topic):
@@ -193,7 +193,7 @@ class Scene:
 
     def size(self, topic):
         found = self.cluster.find(topic)
-        return sum(self.cluster.ends(found.places).values()) if found else 0
+        return sum(self.cluster.ends(found.topic_partitions).values()) if found else 0
 
     def committed(self, group=None):
         return sum(self.cluster.committed(group or self.group).values())

@@ -34,13 +34,13 @@ def test_kill_between_checkpoints(kafka):
 
 def compact(kafka):
     """Wait until the cleaner has been over everything now in the state topic."""
-    end = kafka.cluster.ends(kafka.cluster.topic(kafka.state).places)
+    end = kafka.cluster.ends(kafka.cluster.topic(kafka.state).topic_partitions)
 
     def marker_is_gone():
-        for place in end:
-            kafka.send([b"marker"], kafka.state, place.partition)
+        for tp in end:
+            kafka.send([b"marker"], kafka.state, tp.partition)
         left = {(r.topic, r.partition, r.offset) for r in kafka.records(kafka.state)}
-        return not any((*place, offset) in left for place, offset in end.items())
+        return not any((*tp, offset) in left for tp, offset in end.items())
 
     wait_until(marker_is_gone, "compaction")
 

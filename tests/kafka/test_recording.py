@@ -6,7 +6,7 @@ import json
 import pytest
 from kafka.partitioner.default import murmur2
 
-from consumers.kafka.clients import open_writer
+from consumers.kafka.clients import open_producer
 from consumers.tools import produce as player
 from streamgda.events.blocks import Record
 from streamgda.files.source import open_source
@@ -39,10 +39,10 @@ def test_a_recording_plays_back_byte_for_byte(kafka):
         Record("", 0, 1, 3000, b"\xfe", None),
     ]
     kafka.create(2)
-    with contextlib.closing(open_writer(kafka.connection, 10**6)) as writer:
+    with contextlib.closing(open_producer(kafka.connection, 10**6)) as producer:
         for record in records:
-            writer.send_record(kafka.topic, record.partition, record)
-        writer.flush()
+            producer.send_record(kafka.topic, record.partition, record)
+        producer.flush()
     assert content(recorded(kafka)) == content(records)
     copy = f"{kafka.topic}-copy"
     kafka.succeed("produce", kafka.folder / "recording.jsonl", "--topic", copy, "--partitions", 2)

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from consumers.errors import StateError
-from consumers.kafka.clients import open_writer
+from consumers.kafka.clients import open_producer
 from consumers.state import formats
 from consumers.state.blobs import BlobWriter
 from consumers.state.store import TOPIC_CONFIGS, Draft, Store
@@ -44,10 +44,10 @@ class Owner:
 def new_store(kafka):
     topic = kafka.cluster.ensure(kafka.state, 2, TOPIC_CONFIGS)
     with contextlib.ExitStack() as stack:
-        writer = stack.enter_context(contextlib.closing(open_writer(kafka.connection, 10**6)))
+        producer = stack.enter_context(contextlib.closing(open_producer(kafka.connection, 10**6)))
 
         def make(group=kafka.group):
-            blobs = BlobWriter(writer, topic.name, group, size_limit=2000)
+            blobs = BlobWriter(producer, topic.name, group, size_limit=2000)
             store = Store(kafka.cluster, topic, group, blobs)
             stack.callback(store.close)
             store.catch_up()

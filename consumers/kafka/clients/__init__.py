@@ -23,7 +23,7 @@ IN_FLIGHT_BYTES = 16 << 20
 Pair = tuple[bytes | None, bytes | None]  # a key and a value
 
 
-class Place(NamedTuple):
+class TopicPartition(NamedTuple):
     """One partition of one topic."""
 
     topic: str
@@ -34,9 +34,9 @@ class Place(NamedTuple):
 
 
 class Membership(NamedTuple):
-    """How a reader takes part in a consumer group.
+    """How a consumer takes part in a consumer group.
 
-    `on_revoke` runs inside `poll`, perhaps on another thread, and must not use the reader.
+    `on_revoke` runs inside `poll`, perhaps on another thread, and must not use the consumer.
     """
 
     group: str
@@ -49,32 +49,32 @@ class Membership(NamedTuple):
         return int(min(1.0, self.session_timeout / 4) * 1000)
 
 
-class Reader(Protocol):
+class Consumer(Protocol):
     """Reads committed records from the offsets it is given. It never chooses one itself."""
 
-    def take_assignment(self) -> list[Place] | None:
-        """The places that the group has newly assigned, once. None is read before `start`."""
+    def take_assignment(self) -> list[TopicPartition] | None:
+        """The partitions that the group has newly assigned, once. None is read before `start`."""
 
-    def start(self, offsets: Mapping[Place, int]) -> None:
-        """Read these places, from these offsets."""
+    def start(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """Read these partitions, from these offsets."""
 
-    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+    def poll(self, timeout: float) -> dict[TopicPartition, list[Record]]:
         """Return as soon as there are records. Raises OutOfRangeError or BrokerError."""
 
-    def position(self, place: Place) -> int:
+    def position(self, tp: TopicPartition) -> int:
         """The offset before which everything was returned. Offsets can have gaps."""
 
-    def pause(self, place: Place) -> None: ...
+    def pause(self, tp: TopicPartition) -> None: ...
 
-    def resume(self, place: Place) -> None: ...
+    def resume(self, tp: TopicPartition) -> None: ...
 
-    def commit(self, offsets: Mapping[Place, int]) -> None:
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Tell the group in the background. A commit that fails is dropped."""
 
     def close(self) -> None: ...
 
 
-class Writer(Protocol):
+class Producer(Protocol):
     """Writes in the background, in order, with bounded memory. Keys are hashed as Java does."""
 
     def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
@@ -91,17 +91,17 @@ class Writer(Protocol):
 
 
 class _Adapter(Protocol):
-    Reader: Callable[[Connection, Membership | None], Reader]
-    Writer: Callable[[Connection, bool, int], Writer]
+    Consumer: Callable[[Connection, Membership | None], Consumer]
+    Producer: Callable[[Connection, bool, int], Producer]
 
 
-def open_reader(connection: Connection, membership: Membership | None = None) -> Reader:
-    return adapter(connection).Reader(connection, membership)
+def open_consumer(connection: Connection, membership: Membership | None = None) -> Consumer:
+    return adapter(connection).Consumer(connection, membership)
 
 
-def open_writer(connection: Connection, size_limit: int, patient: bool = False) -> Writer:
-    """`size_limit` is the topics' largest message. A patient writer waits out any outage."""
-    return adapter(connection).Writer(connection, patient, min(BATCH_BYTES, size_limit // 2))
+def open_producer(connection: Connection, size_limit: int, patient: bool = False) -> Producer:
+    """`size_limit` is the topics' largest message. A patient producer waits out any outage."""
+    return adapter(connection).Producer(connection, patient, min(BATCH_BYTES, size_limit // 2))
 
 
 def adapter(connection: Connection) -> _Adapter:

@@ -1,4 +1,4 @@
-"""The reader and writer on confluent-kafka."""
+"""The consumer and producer on confluent-kafka."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException
 
 from consumers.errors import BrokerError, OutOfRangeError
 from consumers.kafka import clients
-from consumers.kafka.clients import Membership, Pair, Place
+from consumers.kafka.clients import Membership, Pair, TopicPartition
 from consumers.kafka.connection import Connection
 from streamgda.events.blocks import Record
 
@@ -55,14 +56,14 @@ def _connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any
         raise BrokerError(f"cannot connect to Kafka: {error.args[0].str()}") from None
 
 
-class Reader:
+class Consumer:
     def __init__(self, connection: Connection, membership: Membership | None) -> None:
         self._membership = membership
-        self._assignment: list[Place] | None = None
-        self._positions: dict[Place, int] = {}
-        self._paused: set[Place] = set()
+        self._assignment: list[TopicPartition] | None = None
+        self._positions: dict[TopicPartition, int] = {}
+        self._paused: set[TopicPartition] = set()
         settings: dict[str, Any] = {
-            "group.id": "streamgda-reader",  # required, though it is never joined
+            "group.id": "streamgda-consumer",  # required, though it is never joined
             "auto.offset.reset": "error",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -82,7 +83,7 @@ class Reader:
                 "heartbeat.interval.ms": membership.heartbeat_ms,
                 "partition.assignment.strategy": "range",
             }
-        self._consumer = _connect(Consumer, connection, settings)
+        self._consumer = _connect(confluent_kafka.Consumer, connection, settings)
         if membership:
             self._consumer.subscribe(list(membership.topics), self._assigned, self._revoked)
 
@@ -94,19 +95,21 @@ class Reader:
 
     def _assigned(self, consumer: Any, assigned: Any) -> None:
         consumer.assign([])  # nothing is fetched until `start`
-        self._assignment = [Place(place.topic, place.partition) for place in assigned]
+        self._assignment = [TopicPartition(tp.topic, tp.partition) for tp in assigned]
 
-    def take_assignment(self) -> list[Place] | None:
+    def take_assignment(self) -> list[TopicPartition] | None:
         assignment, self._assignment = self._assignment, None
         return assignment
 
-    def start(self, offsets: Mapping[Place, int]) -> None:
+    def start(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._positions = dict(offsets)
-        for place in list(self._paused):  # a pause outlives its assignment
-            self.resume(place)
-        self._consumer.assign([TopicPartition(*place, at) for place, at in offsets.items()])
+        for tp in list(self._paused):  # a pause outlives its assignment
+            self.resume(tp)
+        self._consumer.assign(
+            [confluent_kafka.TopicPartition(*tp, at) for tp, at in offsets.items()]
+        )
 
-    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+    def poll(self, timeout: float) -> dict[TopicPartition, list[Record]]:
         # `consume` waits for a full batch, so only `poll` is allowed to wait.
         first = self._consumer.poll(timeout)
         if first is None:
@@ -116,50 +119,50 @@ class Reader:
             if m.error():
                 self._note(m)
                 continue
-            topic, partition = place = m.topic(), m.partition()
+            topic, partition = tp = m.topic(), m.partition()
             timestamp, headers = m.timestamp()[1], m.headers() or ()
             record = Record(topic, partition, m.offset(), timestamp, m.key(), m.value(), headers)
-            polled.setdefault(place, []).append(record)
-        kept = {Place(*place): polled[place] for place in polled if place in self._positions}
-        for place, records in kept.items():
-            self._advance(place, records[-1].offset + 1)
+            polled.setdefault(tp, []).append(record)
+        kept = {TopicPartition(*tp): polled[tp] for tp in polled if tp in self._positions}
+        for tp, records in kept.items():
+            self._advance(tp, records[-1].offset + 1)
         return kept
 
     def _note(self, message: Any) -> None:
         error = message.error()
         if error.code() == KafkaError._PARTITION_EOF:
-            self._advance(Place(message.topic(), message.partition()), message.offset())
+            self._advance(TopicPartition(message.topic(), message.partition()), message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise OutOfRangeError(f"cannot read from Kafka: {error.str()}")
         elif error.fatal() or error.code() in _READ_FAILURES:
             raise BrokerError(f"cannot read from Kafka: {error.str()}")
 
-    def _advance(self, place: Place, offset: int) -> None:
-        if place in self._positions:
-            self._positions[place] = max(self._positions[place], offset)
+    def _advance(self, tp: TopicPartition, offset: int) -> None:
+        if tp in self._positions:
+            self._positions[tp] = max(self._positions[tp], offset)
 
-    def position(self, place: Place) -> int:
-        return self._positions[place]
+    def position(self, tp: TopicPartition) -> int:
+        return self._positions[tp]
 
-    def pause(self, place: Place) -> None:
-        self._paused.add(place)
-        self._consumer.pause([TopicPartition(*place)])
+    def pause(self, tp: TopicPartition) -> None:
+        self._paused.add(tp)
+        self._consumer.pause([confluent_kafka.TopicPartition(*tp)])
 
-    def resume(self, place: Place) -> None:
-        self._paused.discard(place)
-        self._consumer.resume([TopicPartition(*place)])
+    def resume(self, tp: TopicPartition) -> None:
+        self._paused.discard(tp)
+        self._consumer.resume([confluent_kafka.TopicPartition(*tp)])
 
-    def commit(self, offsets: Mapping[Place, int]) -> None:
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         with contextlib.suppress(KafkaException):
-            places = [TopicPartition(*place, at) for place, at in offsets.items()]
-            self._consumer.commit(offsets=places, asynchronous=True)
+            tps = [confluent_kafka.TopicPartition(*tp, at) for tp, at in offsets.items()]
+            self._consumer.commit(offsets=tps, asynchronous=True)
 
     def close(self) -> None:
         with contextlib.suppress(KafkaException):
             self._consumer.close()
 
 
-class Writer:
+class Producer:
     def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
         self._failure: str | None = None
         settings = {
@@ -174,7 +177,7 @@ class Writer:
             "delivery.report.only.error": True,
             "on_delivery": self._delivered,
         }
-        self._producer = _connect(Producer, connection, settings)
+        self._producer = _connect(confluent_kafka.Producer, connection, settings)
 
     def _delivered(self, error: Any, message: Any) -> None:
         if error and not self._failure:

@@ -1,4 +1,4 @@
-"""The reader and writer on kafka-python."""
+"""The consumer and producer on kafka-python."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import kafka
 from kafka import (
     ConsumerRebalanceListener,
     KafkaConsumer,
     KafkaProducer,
     OffsetAndMetadata,
-    TopicPartition,
 )
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, RetriableError
 
 from consumers.errors import BrokerError, OutOfRangeError
 from consumers.kafka import clients
-from consumers.kafka.clients import Membership, Pair, Place
+from consumers.kafka.clients import Membership, Pair, TopicPartition
 from consumers.kafka.connection import Connection
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
@@ -69,10 +69,10 @@ def _reported(action: str) -> Iterator[None]:
         raise BrokerError(f"cannot {action}: {error}") from None
 
 
-class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, connection: Connection, membership: Membership | None) -> None:
         self._membership = membership
-        self._assignment: list[Place] | None = None
+        self._assignment: list[TopicPartition] | None = None
         self._joining_since: float | None = None
         self._failure: Exception | None = None
         settings = client_settings(connection)
@@ -114,24 +114,24 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self.on_partitions_revoked(())  # an eviction during a join is not announced
-        for place in assigned:
-            self._consumer.pause(place)
-            self._consumer.seek(place, 0)  # else the client looks for a committed offset
-        self._assignment = [Place(*place) for place in assigned]
+        for tp in assigned:
+            self._consumer.pause(tp)
+            self._consumer.seek(tp, 0)  # else the client looks for a committed offset
+        self._assignment = [TopicPartition(*tp) for tp in assigned]
         self._joining_since = None
 
-    def take_assignment(self) -> list[Place] | None:
+    def take_assignment(self) -> list[TopicPartition] | None:
         assignment, self._assignment = self._assignment, None
         return assignment
 
-    def start(self, offsets: Mapping[Place, int]) -> None:
+    def start(self, offsets: Mapping[TopicPartition, int]) -> None:
         if not self._membership:
-            self._consumer.assign([TopicPartition(*place) for place in offsets])
-        for place, offset in offsets.items():
-            self._consumer.seek(TopicPartition(*place), offset)
-            self.resume(place)
+            self._consumer.assign([kafka.TopicPartition(*tp) for tp in offsets])
+        for tp, offset in offsets.items():
+            self._consumer.seek(kafka.TopicPartition(*tp), offset)
+            self.resume(tp)
 
-    def poll(self, timeout: float) -> dict[Place, list[Record]]:
+    def poll(self, timeout: float) -> dict[TopicPartition, list[Record]]:
         polled = self._poll(timeout)
         if self._membership and self._joining_since is not None:
             # A join that ends between two polls is thrown away, so poll again at once and for
@@ -142,7 +142,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.unsubscribe()
                 self._join(self._membership)
         # The client's records have every attribute of ours, and copying them costs time.
-        return {Place(*place): records for place, records in polled.items()}
+        return {TopicPartition(*tp): records for tp, records in polled.items()}
 
     def _poll(self, timeout: float) -> Any:
         polled = {}
@@ -152,20 +152,23 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             raise self._failure
         return polled
 
-    def position(self, place: Place) -> int:
+    def position(self, tp: TopicPartition) -> int:
         with _reported("read from Kafka"):
-            return int(self._consumer.position(TopicPartition(*place), timeout_ms=0) or 0)
+            return int(self._consumer.position(kafka.TopicPartition(*tp), timeout_ms=0) or 0)
 
-    def pause(self, place: Place) -> None:
-        self._consumer.pause(TopicPartition(*place))
+    def pause(self, tp: TopicPartition) -> None:
+        self._consumer.pause(kafka.TopicPartition(*tp))
 
-    def resume(self, place: Place) -> None:
-        self._consumer.resume(TopicPartition(*place))
+    def resume(self, tp: TopicPartition) -> None:
+        self._consumer.resume(kafka.TopicPartition(*tp))
 
-    def commit(self, offsets: Mapping[Place, int]) -> None:
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         with contextlib.suppress(KafkaError):
             self._consumer.commit_async(
-                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+                {
+                    kafka.TopicPartition(*p): OffsetAndMetadata(at, "", -1)
+                    for p, at in offsets.items()
+                }
             )
 
     def close(self) -> None:
@@ -173,7 +176,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.close(autocommit=False, timeout_ms=2000)
 
 
-class Writer:
+class Producer:
     def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
         patience = {"delivery_timeout_ms": _YEAR_MS, "max_block_ms": _YEAR_MS} if patient else {}
         with _reported("connect to Kafka"):
