@@ -14,8 +14,8 @@ EAGER_COMPACTION = {
 }
 
 
-def test_kills_a_freeze_and_a_broker_restart(kafka):
-    survive_faults(kafka, samples=10_000, kills=3, workers=2, seed=0)
+def test_kills_a_freeze_and_a_broker_restart(own_kafka):
+    survive_faults(own_kafka, samples=10_000, kills=3, workers=2, seed=0)
 
 
 def test_kill_between_checkpoints(kafka):

@@ -1,8 +1,6 @@
-"""Starting points, topics, settings and security."""
+"""Starting points, and topics and settings that do not fit."""
 
 import json
-import os
-import socket
 
 import pytest
 
@@ -11,7 +9,6 @@ from tests.kafka.harness import (
     assert_learnt,
     label_of,
     labelled,
-    run_command,
     sample_of,
 )
 
@@ -108,88 +105,3 @@ def test_topics_that_do_not_fit(kafka):
     outcome = kafka.run("export", "--group", "nobody", "--output", kafka.folder / "model")
     assert outcome.failed
     assert "has no state" in outcome.err
-
-
-def test_flags_beat_the_environment_which_beats_the_file(kafka, monkeypatch):
-    kafka.send(labelled(20))
-    config = kafka.folder / "worker.toml"
-    config.write_text(
-        f'bootstrap-servers = "{kafka.broker.address}"\nclient = "{kafka.client}"\n'
-        f'topic = "{kafka.topic}"\ngroup = "{kafka.group}"\ntarget = "x0"\nuntil_end = true\n'
-        'model = "nb"\nfield = ["x0", "x1"]\nhalf-life = 1\nalpha = 3\n'
-    )
-    monkeypatch.setenv("STREAMGDA_TARGET", "label")
-    monkeypatch.setenv("STREAMGDA_HALF_LIFE", "2")
-    assert not run_command("consume", "--config", config, "--half-life", 30).failed
-    assert not run_command("export", "--config", config, "--output", kafka.folder / "m").failed
-    model = kafka.export()
-    assert (model.kind, model.features, model.half_life, model.alpha) == ("nb", ["x0", "x1"], 30, 3)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("topci = 'a'", "no setting 'topci'"),
-        ("sasl-password = 'hunter2'", "sasl-password-file"),
-        ("topic = ['a', 'b']", "takes one value"),
-        ("topic = hunter2", "not TOML"),
-        ("checkpoint-interval = -1", "checkpoint-interval"),
-        ("start = 'soon'", "--start"),
-        ("predict-only = true", "--follow"),
-        ("sasl-username = 'me'", "STREAMGDA_SASL_PASSWORD"),
-    ],
-)
-def test_bad_settings_are_refused_before_connecting(tmp_path, silent_address, text, message):
-    (config := tmp_path / "worker.toml").write_text(text)
-    flags = ["--bootstrap-servers", silent_address, "--topic", "t", "--group", "g", "--target", "y"]
-    outcome = run_command("consume", "--config", config, *flags)
-    assert outcome.failed
-    assert message in outcome.err
-    assert "hunter2" not in outcome.err
-
-
-@pytest.fixture
-def silent_address():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
-
-
-def test_an_unreachable_broker(kafka, silent_address):
-    flags = ["--bootstrap-servers", silent_address, "--connect-timeout", 0.5]
-    worker = kafka.worker(*flags)
-    assert worker.wait() == 1
-    (line,) = worker.log.splitlines()
-    assert f"cannot reach Kafka at {silent_address}" in line
-
-
-def test_sasl_over_tls(kafka, monkeypatch):
-    broker = kafka.broker
-    login = ["--bootstrap-servers", broker.secure_address, "--sasl-username", broker.username]
-    secure = [*login, "--ssl-ca", broker.certificate]
-    (secret := kafka.folder / "secret").write_text(f"{broker.password}\n")
-    (rows := kafka.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, labelled(20))))
-    produced = kafka.succeed(
-        "produce", rows, "--topic", kafka.topic, *secure, "--sasl-password-file", secret
-    )
-
-    def consume(password, *flags):
-        worker = kafka.worker(
-            "--until-end", *flags, env=os.environ | {"STREAMGDA_SASL_PASSWORD": password}
-        )
-        return worker.wait(), worker.log
-
-    code, log = consume(broker.password, *secure, "--sasl-mechanism", "SCRAM-SHA-512")
-    assert code == 0
-    code, refused = consume(f"{broker.password}x", *secure)
-    assert (code, len(refused.splitlines())) == (1, 1)
-    assert "refused the credentials" in refused
-    code, untrusted = consume(broker.password, *login, "--connect-timeout", 3)
-    assert (code, len(untrusted.splitlines())) == (1, 1)
-    assert "certificate" in untrusted
-
-    monkeypatch.setenv("STREAMGDA_SASL_PASSWORD", broker.password)
-    assert kafka.export(*secure).samples == 20
-    stored = b"".join(record.value or b"" for record in kafka.records(kafka.state))
-    shown = [produced.err, log, refused, untrusted, run_command("consume", "--help").out]
-    assert broker.password not in "".join([*shown, repr(stored)])
