@@ -3,7 +3,7 @@ PORT ?= 19092
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo demo-kafka test lint bench broker
+.PHONY: demo demo-kafka test quick lint bench broker
 
 demo: .venv/installed
 	$(BIN)/python -m examples.demo
@@ -13,6 +13,9 @@ demo-kafka: .venv/installed-dev
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+quick: .venv/installed-dev
+	$(BIN)/python -m pytest -m "not slow and not kafka" $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
