@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from math import isnan
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -18,27 +17,14 @@ from consumers.cli.text import plain
 
 if TYPE_CHECKING:
     from streamgda.playback.column_summary import Column
-    from streamgda.stream.metrics import Counters, Score
+    from streamgda.stream.counters import Counters
+    from streamgda.stream.metrics import Score
     from streamgda.stream.results import Reject
 
 MOST_ROWS = 60
 _SECONDS_BETWEEN_LINES = 10  # of progress, where no bar can be drawn
 _MOST_IN_MATRIX = 12
 _MOST_CONFUSIONS = 10
-_COUNTERS = {
-    "rejected": "rejected",
-    "tombstones": "tombstones",
-    "unanswered": "predicted before anything was learnt",
-    "anonymous": "without a label or an id",
-    "joined": "joined to a label by id",
-    "early_labels": "labels came before their sample",
-    "duplicate_labels": "repeated labels",
-    "duplicate_samples": "repeated samples",
-    "unmatched_labels": "labels found no sample",
-    "expired": "waited too long for a label",
-    "evicted": "pushed out of the waiting table",
-    "never_labelled": "never got a label",
-}
 
 
 def console(stderr: bool = False) -> Console:
@@ -141,37 +127,27 @@ def show_scores(
     rates: Mapping[str, float] | None = None,
     out: Console | None = None,
 ) -> None:
+    from streamgda.stream.metrics import FIGURES
+
     out = out or console()
     for name, score in scores.items():
         if score.scored:
             out.print(_confusion(name, score, out.width), "")
-    table = grid(
-        "Results", ["model"], ["accuracy", "macro F1", "log loss", *["events/s"] * bool(rates)]
-    )
+    titles = [figure.title for figure in FIGURES.values()]
+    table = grid("Results", ["model"], [*titles, *["events/s"] * bool(rates)])
     for name, score in scores.items():
         rate = [f"{rates[name]:,.0f}"] if rates else []
-        table.add_row(cell(name, "bold"), *_figures(score), *rate)
+        table.add_row(cell(name, "bold"), *score.shown(), *rate)
     for name, score in (baselines or {}).items():
-        table.add_row(f"{name} baseline", *_figures(score), style="dim")
+        table.add_row(f"{name} baseline", *score.shown(), style="dim")
     out.print(table, "")
-    out.print(describe(counters), soft_wrap=True)
-
-
-def describe(counters: Counters) -> str:
-    found = [f"{n:,} {text}" for name, text in _COUNTERS.items() if (n := getattr(counters, name))]
-    return ", ".join([f"{counters.events:,} events", f"{counters.learned:,} learnt", *found])
-
-
-def _figures(score: Score) -> list[str]:
-    figures = (score.accuracy, ".2%"), (score.macro_f1, ".3f"), (score.log_loss, ".3f")
-    return ["" if isnan(figure) else format(figure, form) for figure, form in figures]
+    out.print(counters.describe(), soft_wrap=True)
 
 
 def _confusion(name: str, score: Score, width: int) -> Table:
     """The whole matrix if it fits, and else the commonest mistakes."""
-    labels = score.labels
+    labels, matrix = score.labels, score.matrix()
     if len(labels) <= _MOST_IN_MATRIX:
-        matrix = score.matrix()
         heads = [cell(label, most=14).plain for label in labels]
         if len(set(heads)) < len(heads):
             heads = [f"({number + 1})" for number in range(len(labels))]
@@ -187,7 +163,10 @@ def _confusion(name: str, score: Score, width: int) -> Table:
             return table
     title = f"{name}: commonest mistakes among {len(labels):,} classes"
     table = grid(title, ["true", "predicted"], ["count"])
-    mistakes = [(-n, str(a), str(b)) for (a, b), n in score.confusion.items() if a != b]
-    for count, true, said in sorted(mistakes)[:_MOST_CONFUSIONS]:
-        table.add_row(cell(true), cell(said), f"{-count:,}")
+    matrix.flat[:: len(labels) + 1] = 0
+    for _ in range(_MOST_CONFUSIONS):
+        true, predicted = divmod(int(matrix.argmax()), len(labels))
+        if count := matrix[true, predicted]:
+            table.add_row(cell(labels[true]), cell(labels[predicted]), f"{count:,}")
+        matrix[true, predicted] = 0
     return table

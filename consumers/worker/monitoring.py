@@ -17,25 +17,10 @@ from prometheus_client.registry import Collector
 
 from consumers.worker.status import Reading, Status
 from streamgda.errors import SettingsError
+from streamgda.stream.counters import COUNTERS
 
 STALLED_SECONDS = 60
 Page = Callable[[Status], tuple[HTTPStatus, str, bytes]]
-
-_COUNTERS = {
-    "events": "Records read",
-    "predicted": "Samples predicted",
-    "unanswered": "Samples predicted before anything was learnt",
-    "learned": "Samples learnt",
-    "tombstones": "Records with no value",
-    "anonymous": "Samples with neither label nor id",
-    "joined": "Samples that found their label by id",
-    "early_labels": "Joined labels that came before their sample",
-    "duplicate_labels": "Labels of a sample that already had one",
-    "duplicate_samples": "Samples whose id had been seen",
-    "unmatched_labels": "Labels dropped without a sample",
-    "expired": "Samples that waited longer than max-wait",
-    "evicted": "Samples dropped to stay within max-waiting",
-}
 
 
 def _family(kind: Any, name: str, text: str, labels: str, values: Mapping[Any, float]) -> Metric:
@@ -70,9 +55,9 @@ class _Metrics(Collector):
 
 def _counters(reading: Reading) -> Iterator[Metric]:
     """They are part of a partition's state, and so move with it from worker to worker."""
-    for name, text in _COUNTERS.items():
+    for name in [name for name in COUNTERS if name != "rejected"]:
         values = {(n,): getattr(counters, name) for n, counters in reading.counters.items()}
-        yield _family(CounterMetricFamily, name, text, "partition", values)
+        yield _family(CounterMetricFamily, name, COUNTERS[name]["text"], "partition", values)
     rejects = {(n, why): k for n, c in reading.counters.items() for why, k in c.reasons.items()}
     yield _family(CounterMetricFamily, "rejected", "Records rejected", "partition reason", rejects)
 

@@ -7,9 +7,13 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from consumers.kafka.clients import TopicPartition
 from consumers.worker.roles import Share
-from streamgda.stream.metrics import Counters, Score
+from streamgda.stream.counters import Counters
+from streamgda.stream.metrics import Score
+from streamgda.stream.metrics.recent import Recent
 from streamgda.stream.partition import Partition
 
 _UPDATE_SECONDS = 1.0
@@ -70,12 +74,16 @@ class Status:
 
     def update(self, shares: Mapping[int, Share], lags: Mapping[TopicPartition, int]) -> None:
         parts = {number: share.partition for number, share in shares.items()}
-        counters, scores, _ = totals(parts.values())
+        counters = sum((part.counters for part in parts.values()), Counters())
+        recent: dict[str, Recent] = {}
+        for part in parts.values():
+            for name, score in part.scores.items():
+                recent.setdefault(name, Recent()).merge(score.metrics["recent"], np.arange(0))
         self.reading = Reading(
             counters={n: Counters() + part.counters for n, part in parts.items()},
             waiting={n: (len(p.waiting.samples), len(p.waiting.labels)) for n, p in parts.items()},
             lags=lags,
-            recent={name: (s.recent_accuracy, s.recent_log_loss) for name, s in scores.items()},
+            recent={name: tuple(one.value().values()) for name, one in recent.items()},
             rate=self._rate(self._updated),
         )
         self._updated = time.monotonic(), self.records

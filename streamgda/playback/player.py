@@ -25,7 +25,8 @@ from streamgda.models.base import Model
 from streamgda.playback.column_summary import ColumnSummary
 from streamgda.playback.history import History
 from streamgda.playback.known_columns import keep_spellings, known_columns
-from streamgda.stream.metrics import Counters, Score
+from streamgda.stream.counters import Counters
+from streamgda.stream.metrics import Score
 from streamgda.stream.partition import Partition
 from streamgda.stream.positions import Bookmark
 from streamgda.stream.processor import Processor
@@ -64,7 +65,7 @@ class Replay:
 
     @property
     def accuracy(self) -> float:
-        return self.score.accuracy
+        return float(self.score.accuracy)
 
     @property
     def events(self) -> int:

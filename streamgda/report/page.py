@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from importlib.resources import files
-from math import isnan
 from typing import TYPE_CHECKING
 
 from streamgda.files.output import open_output
 from streamgda.report import pictures
 from streamgda.report.markup import Markup, join, tag
 from streamgda.report.tables import confusion, table
+from streamgda.stream.metrics import FIGURES
 
 if TYPE_CHECKING:
     from streamgda.playback.history import History
@@ -35,13 +35,8 @@ def write_report(replay: Replay, path: str | os.PathLike[str]) -> None:
 
 
 def _body(replay: Replay) -> Iterator[Markup]:
-    counters = replay.counters
     yield tag("h1", replay.name)
-    yield tag(
-        "p",
-        f"{counters.events:,} events, {counters.learned:,} learnt, {counters.rejected:,} rejected."
-        " Each sample was predicted before it was learnt.",
-    )
+    yield tag("p", f"{replay.counters.describe()}. Each sample was predicted before it was learnt.")
     if remarks := [*replay.notes, *replay.summary.advice()]:
         yield tag("ul", *(tag("li", remark) for remark in remarks), class_="advice")
     yield _figures(replay)
@@ -54,11 +49,8 @@ def _body(replay: Replay) -> Iterator[Markup]:
 
 def _figures(replay: Replay) -> Markup:
     scores = replay.scores | {f"{name} (baseline)": s for name, s in replay.baselines.items()}
-    rows = (
-        (name, _show(s.accuracy, ".2%"), _show(s.macro_f1, ".3f"), _show(s.log_loss, ".3f"))
-        for name, s in scores.items()
-    )
-    return table("figures", ["model", "accuracy", "macro F1", "log loss"], rows)
+    rows = ((name, *score.shown()) for name, score in scores.items())
+    return table("figures", ["model", *(figure.title for figure in FIGURES.values())], rows)
 
 
 def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
@@ -103,7 +95,3 @@ def _columns(replay: Replay) -> Markup:
 
 def _section(title: str, explanation: str, content: Markup) -> Markup:
     return join([tag("h2", title), tag("p", explanation), content])
-
-
-def _show(figure: float, style: str) -> str:
-    return "" if isnan(figure) else format(figure, style)

@@ -1,10 +1,11 @@
 """The report's tables."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
+import numpy as np
+
 from streamgda.report.markup import Markup, shorten, tag
-from streamgda.stream.metrics import Score, sorted_labels
+from streamgda.stream.metrics import Score
 
 _MOST_CLASSES = 60
 _ROOMY_CLASSES = 12
@@ -18,19 +19,19 @@ def table(kind: str, header: Sequence[object], rows: Iterable[Sequence[object]])
 
 def confusion(name: str, score: Score) -> Markup:
     """Counts by true and predicted class, each shaded by its share of the true class."""
-    totals: Counter[Hashable] = Counter(dict.fromkeys(score.labels, 0))
-    for (true, _), count in score.confusion.items():
-        totals[true] += count
-    labels = sorted_labels(label for label, _ in totals.most_common(_MOST_CLASSES))
+    every, counts = score.labels, score.matrix()
+    totals = counts.sum(axis=1)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES]).tolist()
+    labels = [every[number] for number in shown]
     dense = len(labels) > _ROOMY_CLASSES
     turned = dense or sum(len(shorten(label, 24)) for label in labels) > 60
     rows = (
         tag(
             "tr",
-            _heading(true),
-            *(_cell(score, true, said, totals[true], dense) for said in labels),
+            _heading(every[a]),
+            *(_cell(every[a], every[b], counts[a, b], totals[a], dense) for b in shown),
         )
-        for true in labels
+        for a in shown
     )
     head = tag("thead", tag("tr", tag("th"), *map(_heading, labels)))
     kind = "confusion" + " turned" * turned + " dense" * dense
@@ -44,16 +45,15 @@ def _heading(label: Hashable) -> Markup:
     return tag("th", tag("bdi", shorten(label, 24)), title=str(label))
 
 
-def _cell(score: Score, true: Hashable, said: Hashable, total: int, dense: bool) -> Markup:
-    count = score.confusion.get((true, said), 0)
+def _cell(true: Hashable, predicted: Hashable, count: int, total: int, dense: bool) -> Markup:
     if not count:
         return tag("td")
     share = count / total
-    colour = "0 94 150" if true == said else "190 70 0"
+    colour = "0 94 150" if true == predicted else "190 70 0"
     return tag(
         "td",
         f"{count / 1000:.0f}k" if dense and count >= 1000 else f"{count:,}",
         style=f"background:rgb({colour}/{0.06 + 0.94 * share:.2f})",
         class_="dark" if share > 0.6 else "light",
-        title=f"{true} predicted as {said}: {count:,} ({share:.1%})",
+        title=f"{true} predicted as {predicted}: {count:,} ({share:.1%})",
     )

@@ -16,8 +16,9 @@ from streamgda.events.events import read_label
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
 from streamgda.stream.baselines import BASELINES, Baselines
+from streamgda.stream.counters import Counters
 from streamgda.stream.gate import Gate
-from streamgda.stream.metrics import Counters, Score
+from streamgda.stream.metrics import Score, hashable
 from streamgda.stream.waiting import Waiting
 
 
@@ -92,8 +93,8 @@ class Partition:
         return msgspec.msgpack.encode(
             _Stored(
                 models={name: model.to_bytes() for name, model in self.models.items()},
-                scores={name: _store_score(score) for name, score in self.scores.items()},
-                baselines={name: _store_score(score) for name, score in self.baselines.items()},
+                scores={name: score.to_bytes() for name, score in self.scores.items()},
+                baselines={name: score.to_bytes() for name, score in self.baselines.items()},
                 classes=self.classes.labels,
                 gate=(
                     [*self.gate.features],
@@ -118,10 +119,10 @@ class Partition:
         features, classes, *counts = stored.gate
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
-            scores={name: _load_score(*score) for name, score in stored.scores.items()},
-            baselines={name: _load_score(*score) for name, score in stored.baselines.items()},
-            classes=Classes(_hashable(stored.classes)),
-            gate=Gate({*_hashable(features)}, {*_hashable(classes)}, *counts),
+            scores=_load_scores(stored.scores, hashable(stored.classes)),
+            baselines=_load_scores(stored.baselines, hashable(stored.classes)),
+            classes=Classes(hashable(stored.classes)),
+            gate=Gate({*hashable(features)}, {*hashable(classes)}, *counts),
             guesses=stored.guesses,
             counters=stored.counters,
             clock=stored.clock,
@@ -151,13 +152,10 @@ def merge_parts(partitions: Sequence[Partition]) -> dict[str, Model]:
     return merged
 
 
-_StoredScore = tuple[list[Any], list[int], float, bytes, list[float]]
-
-
 class _Stored(msgspec.Struct):
     models: dict[str, bytes]
-    scores: dict[str, _StoredScore]
-    baselines: dict[str, _StoredScore]
+    scores: dict[str, Any]
+    baselines: dict[str, Any]
     classes: list[Any]
     gate: tuple[list[Any], list[Any], int, int, int]
     guesses: Baselines
@@ -166,20 +164,11 @@ class _Stored(msgspec.Struct):
     time: int
 
 
-def _store_score(score: Score) -> _StoredScore:
-    pairs, counts = list(score.confusion), list(score.confusion.values())
-    return pairs, counts, score.loss, bytes(score.recent_hits), score.recent_losses
-
-
-def _load_score(
-    pairs: list[Any], counts: list[int], loss: float, hits: bytes, losses: list[float]
-) -> Score:
-    return Score(dict(zip(_hashable(pairs), counts, strict=True)), loss, [*map(bool, hits)], losses)
-
-
-def _hashable(values: list[Any]) -> tuple[Any, ...]:
-    """Tuples are stored as lists."""
-    return tuple([_hashable(value) if isinstance(value, list) else value for value in values])
+def _load_scores(stored: dict[str, Any], classes: Sequence[Hashable]) -> dict[str, Score]:
+    return {
+        name: Score.from_bytes(x) if isinstance(x, bytes) else Score.from_version_1(x, classes)
+        for name, x in stored.items()
+    }
 
 
 def _as_in_events(label: Hashable) -> Hashable:

@@ -246,9 +246,9 @@ class Processor:
         chances = {name: said.chances[:, :, slots.start] for name, slots in self._slots.items()}
         if len(rows):
             for name, score in partition.scores.items():
-                score.add(classes, labels, best[name], chances[name][rows, labels])
+                score.update(classes, labels, best[name], chances[name][rows])
             for name, score in partition.baselines.items():
-                score.add(classes, labels, best[name])
+                score.update(classes, labels, best[name])
         return Graded(plan.table, rows, classes, labels, best, chances)
 
 

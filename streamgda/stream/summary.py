@@ -7,7 +7,8 @@ from dataclasses import asdict
 from math import isnan
 from typing import Any
 
-from streamgda.stream.metrics import Counters, Score
+from streamgda.stream.counters import Counters
+from streamgda.stream.metrics import FIGURES, Score
 
 
 def summarise(
@@ -24,8 +25,7 @@ def summarise(
 
 
 def _figures(score: Score) -> dict[str, float | None]:
-    names = "accuracy", "macro_f1", "log_loss", "scored"
-    return {name: _known(getattr(score, name)) for name in names}
+    return {name: _known(getattr(score, name)) for name in (*FIGURES, "scored")}
 
 
 def _known(figure: float) -> float | None:

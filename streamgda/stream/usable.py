@@ -9,7 +9,7 @@ from streamgda.errors import StreamGDAError
 from streamgda.events.documents import listed
 from streamgda.events.fields import Fields
 from streamgda.models.base import Model
-from streamgda.stream.metrics import Counters
+from streamgda.stream.counters import Counters
 from streamgda.stream.partition import Partition
 from streamgda.stream.results import Reject
 

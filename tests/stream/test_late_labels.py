@@ -220,9 +220,10 @@ def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id):
     assert [p[:2] for p in cut.predictions] == [p[:2] for p in whole.predictions]
     assert_same_chances(*([p.probabilities for p in done.predictions] for done in (cut, whole)))
     assert_same_model(cut.model, whole.model)
-    assert cut.partition.baselines == whole.partition.baselines
-    assert cut.partition.scores["adaptive"].loss == pytest.approx(
-        whole.partition.scores["adaptive"].loss
+    for name, score in whole.partition.baselines.items():
+        assert cut.partition.baselines[name].confusion == score.confusion
+    assert cut.partition.scores["adaptive"].log_loss == pytest.approx(
+        whole.partition.scores["adaptive"].log_loss
     )
     assert [*cut.partition.waiting.positions()] == [*whole.partition.waiting.positions()]
 

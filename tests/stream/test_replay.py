@@ -59,7 +59,10 @@ def test_several_models_score_as_each_does_alone():
     together = replay(pairs, [LDA(), AdaptiveGDA(), LDA(half_life=10), NaiveBayes()], delay=5)
     assert list(together.scores) == ["lda", "adaptive", "lda-2", "nb"]
     for name, model in together.models.items():
-        assert together.scores[name] == replay(pairs, model.clone(), delay=5).score
+        assert (
+            together.scores[name].to_bytes()
+            == replay(pairs, model.clone(), delay=5).score.to_bytes()
+        )
 
 
 def test_files_and_events_give_one_result(tmp_path):

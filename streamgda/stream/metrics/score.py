@@ -1,0 +1,171 @@
+"""All the metrics of one model, and how they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.steps import NO_LABEL
+from streamgda.errors import ModelFileError
+from streamgda.stream.metrics.base import Metric, Scored
+from streamgda.stream.metrics.confusion import Confusion
+from streamgda.stream.metrics.log_loss import LogLoss
+from streamgda.stream.metrics.recent import Recent
+
+# By the name under which each is stored.
+METRICS: dict[str, type[Metric]] = {"confusion": Confusion, "log_loss": LogLoss, "recent": Recent}
+FIGURES = {name: figure for kind in METRICS.values() for name, figure in kind.figures.items()}
+
+_BATCH = 256  # predictions that are put together before they are counted
+_Stored = tuple[list[Any], dict[str, tuple[list[int], bytes, bytes]]]  # shape, cells, their sums
+
+
+class Score:
+    """The predictions of one model that met their label. Each figure is an attribute.
+
+    Figures are NaN until there is such a prediction.
+    """
+
+    def __init__(self, classes: Sequence[Hashable] = ()) -> None:
+        self.classes = classes
+        self._metrics = {name: kind() for name, kind in METRICS.items()}
+        self._pending: list[Scored] = []
+        self._pending_rows = 0
+        self._values: dict[str, Any] = {}
+
+    def update(
+        self,
+        classes: Sequence[Hashable],
+        labels: NDArray[np.int64],
+        best: NDArray[np.int64],
+        probabilities: NDArray[np.float64] | None = None,
+    ) -> None:
+        """Count predictions. From call to call `classes` may only grow, and the arrays are kept."""
+        self.classes, self._values = classes, {}
+        self._pending.append(Scored(labels, best, probabilities))
+        self._pending_rows += len(labels)
+        if self._pending_rows >= _BATCH:
+            self._count_pending()
+
+    def _count_pending(self) -> None:
+        for metric in self._metrics.values():
+            metric.reserve(len(self.classes))
+        if self._pending_rows:
+            scored = _answered(self._pending, len(self.classes))
+            for metric in self._metrics.values():
+                metric.update(scored)
+        self._pending, self._pending_rows = [], 0
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        self._count_pending()
+        return self._metrics
+
+    def values(self) -> dict[str, Any]:
+        if not self._values:
+            self._values = {k: x for one in self.metrics.values() for k, x in one.value().items()}
+        return self._values
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in (values := self.values()):
+            raise AttributeError(f"a score has no figure {name!r}")
+        return values[name]
+
+    def shown(self) -> list[str]:
+        """The `FIGURES` as text."""
+        return [figure.show(getattr(self, name)) for name, figure in FIGURES.items()]
+
+    def __repr__(self) -> str:
+        return f"Score(scored={self.scored}, accuracy={self.accuracy:.4f})"
+
+    def __add__(self, other: Score) -> Score:
+        total = Score(list(dict.fromkeys([*self.classes, *other.classes])))
+        index = {label: number for number, label in enumerate(total.classes)}
+        for part in (self, other):
+            numbers = np.array([index[label] for label in part.classes], np.int64)
+            for name, metric in part.metrics.items():
+                total.metrics[name].merge(metric, numbers)
+        return total
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The classes that occurred or were predicted."""
+        counts = self.metrics["confusion"].sums
+        seen = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
+        return sorted_labels(self.classes[number] for number in seen.tolist())
+
+    def matrix(self) -> NDArray[np.int64]:
+        """Counts by true label (rows) and predicted label, in the order of `labels`."""
+        index = {label: number for number, label in enumerate(self.classes)}
+        order = np.array([index[label] for label in self.labels], np.int64)
+        return self.metrics["confusion"].sums[np.ix_(order, order)]
+
+    @property
+    def confusion(self) -> dict[tuple[Hashable, Hashable], int]:
+        """Counts by (true, predicted)."""
+        counts, name = self.metrics["confusion"].sums, self.classes
+        return {(name[a], name[b]): int(counts[a, b]) for a, b in np.argwhere(counts).tolist()}
+
+    def to_bytes(self) -> bytes:
+        stored = {}
+        for name, metric in self.metrics.items():
+            cells = np.flatnonzero(metric.sums).astype("<u4")
+            stored[name] = metric.sums.shape, cells.tobytes(), metric.sums.take(cells).tobytes()
+        return msgspec.msgpack.encode((self.classes, stored))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Score:
+        """A metric that was not stored starts from nothing."""
+        score = cls()
+        try:
+            classes, stored = msgspec.msgpack.decode(data, type=_Stored)
+            for name in stored.keys() & METRICS.keys():
+                metric, (shape, cells, sums) = score._metrics[name], stored[name]
+                metric.sums = np.zeros(shape, metric.dtype)
+                metric.sums.put(np.frombuffer(cells, "<u4"), np.frombuffer(sums, metric.dtype))
+        except (msgspec.DecodeError, ValueError, IndexError) as error:
+            raise ModelFileError(f"a stored score is damaged: {error}") from None
+        score.classes = hashable(classes)
+        return score
+
+    @classmethod
+    def from_version_1(cls, stored: Sequence[Any], classes: Sequence[Hashable]) -> Score:
+        """`classes` are those of the score's partition."""
+        pairs, counts, loss, hits, losses = stored
+        score, index = cls(classes), {label: number for number, label in enumerate(classes)}
+        for (true, predicted), count in zip(hashable(pairs), counts, strict=True):
+            score.metrics["confusion"].sums[index[true], index[predicted]] = count
+        score.metrics["log_loss"].sums[:] = loss, sum(counts) if losses else 0
+        score.metrics["recent"].sums = np.column_stack([[*hits], losses or [np.nan] * len(hits)])
+        return score
+
+
+def _answered(batches: Sequence[Scored], classes: int) -> Scored:
+    """One batch, without the predictions that had no answer, and with a column for each class."""
+    labels, best, probabilities = batches[0]
+    if len(batches) > 1 or (probabilities is not None and probabilities.shape[1] < classes):
+        all_labels, all_best, parts = zip(*batches, strict=True)
+        labels, best = np.concatenate(all_labels), np.concatenate(all_best)
+        if probabilities is not None:
+            probabilities, start = np.zeros((len(labels), classes)), 0
+            for part in parts:
+                probabilities[start : start + len(part), : part.shape[1]] = part
+                start += len(part)
+    kept: Any = best != NO_LABEL if best.min() == NO_LABEL else slice(None)
+    return Scored(labels[kept], best[kept], None if probabilities is None else probabilities[kept])
+
+
+def sorted_labels(labels: Iterable[Hashable]) -> list[Hashable]:
+    """Numbers by size, then the others by name."""
+    return sorted(
+        labels, key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x))
+    )
+
+
+def hashable(values: list[Any]) -> tuple[Any, ...]:
+    """Tuples are stored as lists."""
+    return tuple([hashable(value) if isinstance(value, list) else value for value in values])
