@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -11,28 +9,13 @@ import msgspec
 from consumers.kafka.clients import Pair, Producer
 from consumers.kafka.cluster import Topic
 from streamgda.events.blocks import Record
-from streamgda.stream.results import Answers, Result
+from streamgda.files.prediction_json import encode_predictions
+from streamgda.stream.results import Result
 
 _KEPT_BYTES = 16 << 10
 _MESSAGE_CHARACTERS = 500
 
 _encoder = msgspec.json.Encoder()
-
-
-class _Answer(msgspec.Struct, gc=False):
-    label: Any
-    probabilities: dict[str, float]
-
-
-class _Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    id: Any
-    label: Any
-    probabilities: dict[str, float]
-    model_version: int
-    topic: str
-    partition: int
-    offset: int
-    models: dict[str, _Answer] | None = None
 
 
 class Outputs:
@@ -59,7 +42,7 @@ class Outputs:
         if self._predictions is None or not len(result.rows):
             return letters
         sources = [records[row] for row in result.rows.tolist()]
-        keys, values = [record.key for record in sources], _encode(result, sources)
+        keys, values = [record.key for record in sources], encode_predictions(result).splitlines()
         pairs: list[Pair] = list(zip(keys, values, strict=True))
         if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._largest:
             fits = [len(key or b"") + len(value or b"") <= self._largest for key, value in pairs]
@@ -98,37 +81,3 @@ class Outputs:
         except UnicodeDecodeError:
             letter["value_base64"] = value[: self._kept]
         return record.key and record.key[: self._kept], _encoder.encode(letter)
-
-
-def _encode(result: Result, sources: list[Record]) -> list[bytes]:
-    """The first model's answer is at the top, and with several models all are under `models`."""
-    columns = {name: (a.labels(), _distributions(a)) for name, a in result.answers.items()}
-    models: Any = repeat(None)
-    if len(columns) > 1:
-        answers = zip(*(map(_Answer, *pair) for pair in columns.values()), strict=True)
-        models = (dict(zip(columns, row, strict=True)) for row in answers)
-    ids = result.events.ids
-    predictions = map(
-        _Prediction,
-        repeat(None) if ids is None else ids[result.rows].tolist(),
-        *next(iter(columns.values())),
-        result.versions.tolist(),
-        repeat(sources[0].topic),
-        repeat(sources[0].partition),
-        [record.offset for record in sources],
-        models,
-    )
-    return _encoder.encode_lines(predictions).split(b"\n")[:-1]
-
-
-def _distributions(answers: Answers) -> list[dict[str, float]]:
-    names = [_name(label) for label in answers.classes]
-    rows = answers.probabilities.tolist()
-    if answers.known.min() < len(names):
-        rows = [row[:known] for row, known in zip(rows, answers.known.tolist(), strict=True)]
-    return list(map(dict, map(zip, repeat(names), rows)))
-
-
-def _name(label: Hashable) -> str:
-    """JSON keys are text."""
-    return label if isinstance(label, str) else _encoder.encode(label).decode()

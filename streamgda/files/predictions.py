@@ -5,17 +5,16 @@ import os
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from streamgda.errors import SettingsError
 from streamgda.events.events import read_id
 from streamgda.files.output import open_output
+from streamgda.files.prediction_json import encode_predictions, label_text, origins
 from streamgda.stream.results import Answers, Result
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -41,36 +40,12 @@ def write_predictions(
         raise SettingsError(f"predictions are written as csv, tsv or jsonl, not {format}")
     with open_output(path) as file:
         if format in _JSON_SUFFIXES:
-            yield lambda result: _write_json(file, result, models)
+            yield lambda result: file.writelines([encode_predictions(result, actual=True)])
             return
         with tempfile.TemporaryFile() as spool:
             table = _Table(spool, models)
             yield table.add
             table.write(file, _SEPARATORS.get(format, ","))
-
-
-def _write_json(file: BinaryIO, result: Result, models: Sequence[str]) -> None:
-    """The fields are those of the predictions topic, with `actual` for a known label."""
-    events, rows = result.events, result.rows
-    columns: dict[str, list[Any]] = {k: list(v) for k, v in _origins(result).items()}
-    if events.ids is not None:
-        columns["id"] = events.ids[rows].tolist()
-    columns["actual"] = [*map([*events.classes, None].__getitem__, events.labels[rows].tolist())]
-    columns |= _json_answers(result.answers[models[0]])
-    columns["model_version"] = result.versions.tolist()
-    if len(models) > 1:
-        answers = {name: _objects(_json_answers(result.answers[name])) for name in models}
-        columns["models"] = _objects(answers)
-    file.write(msgspec.json.Encoder().encode_lines(_objects(columns)))
-
-
-def _json_answers(answers: Answers) -> dict[str, list[Any]]:
-    named = replace(answers, classes=list(map(_name, answers.classes)))
-    return {"label": answers.labels(), "probabilities": named.distributions()}
-
-
-def _objects(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 class _Table:
@@ -83,7 +58,7 @@ class _Table:
 
     def add(self, result: Result) -> None:
         events, rows = result.events, result.rows
-        groups = [[pl.Series(name, values) for name, values in _origins(result).items()], [], []]
+        groups = [[pl.Series(name, values) for name, values in origins(result).items()], [], []]
         if events.ids is not None and any(ids := list(map(read_id, events.ids[rows]))):
             groups[1].append(pl.Series("id", ids, pl.String))
         if (events.labels[rows] >= 0).any():
@@ -113,29 +88,16 @@ class _Table:
             put(pl.read_ipc(self._spool.read(size)))
 
 
-def _origins(result: Result) -> dict[str, list[Any]]:
-    events = result.events
-    if events.records is None:
-        assert events.lines is not None
-        return {"line": events.lines[result.rows].tolist()}
-    records = [events.records[row] for row in result.rows.tolist()]
-    return {name: [getattr(r, name) for r in records] for name in ("topic", "partition", "offset")}
-
-
 def _answer_columns(prefix: str, answers: Answers) -> list[pl.Series]:
     columns = [_labels(f"{prefix}prediction", answers.classes, answers.best)]
     for k, label in enumerate(answers.classes):
         chances = np.where(k < answers.known, answers.probabilities[:, k], np.nan)
-        columns.append(pl.Series(f"{prefix}p({_name(label)})", chances, nan_to_null=True))
+        columns.append(pl.Series(f"{prefix}p({label_text(label)})", chances, nan_to_null=True))
     return columns
 
 
 def _labels(name: str, classes: Sequence[Hashable], codes: Any) -> pl.Series:
-    return pl.Series(name, [*map(_name, classes), None], pl.String).gather(codes)
-
-
-def _name(label: Hashable) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
+    return pl.Series(name, [*map(label_text, classes), None], pl.String).gather(codes)
 
 
 def _as_text(cells: pl.Series, file: BinaryIO) -> pl.Series:

@@ -1,0 +1,69 @@
+"""Predictions as JSON, for the predictions topic and for files alike."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from streamgda.stream.results import Answers, Result
+
+_encoder = msgspec.json.Encoder()
+
+
+def encode_predictions(result: Result, actual: bool = False) -> bytes:
+    """A line for each prediction, with the event's own label if `actual` is set.
+
+    The first model's answer is at the top, and with several models all are under `models`.
+    """
+    events, rows = result.events, result.rows
+    answers = {name: _answer(one) for name, one in result.answers.items()}
+    columns: dict[str, Iterable[Any]] = {
+        "id": repeat(None) if events.ids is None else events.ids[rows].tolist(),
+        **next(iter(answers.values())),
+        "model_version": result.versions.tolist(),
+        **origins(result),
+    }
+    if actual:
+        columns["actual"] = map([*events.classes, None].__getitem__, events.labels[rows].tolist())
+    if len(answers) > 1:
+        columns["models"] = _objects({name: _objects(one) for name, one in answers.items()})
+    return _encoder.encode_lines(_objects(columns))
+
+
+def origins(result: Result) -> dict[str, list[Any]]:
+    """Where the predicted events came from, by column."""
+    events = result.events
+    if events.records is None:
+        assert events.lines is not None
+        return {"line": events.lines[result.rows].tolist()}
+    records = [events.records[row] for row in result.rows.tolist()]
+    return {
+        "topic": [record.topic for record in records],
+        "partition": [record.partition for record in records],
+        "offset": [record.offset for record in records],
+    }
+
+
+def label_text(label: Hashable) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def _answer(answers: Answers) -> dict[str, Iterable[Any]]:
+    names, rows = [*map(label_text, answers.classes)], answers.probabilities.tolist()
+    if (answers.known < len(names)).any():
+        rows = [row[:known] for row, known in zip(rows, answers.known.tolist(), strict=True)]
+    return {"label": answers.labels(), "probabilities": [*map(dict, map(zip, repeat(names), rows))]}
+
+
+def _objects(columns: dict[str, Iterable[Any]]) -> Iterator[Any]:
+    return map(_struct(tuple(columns)), *columns.values())
+
+
+@cache
+def _struct(names: tuple[str, ...]) -> Any:
+    """Structs are built and encoded far quicker than dicts."""
+    return msgspec.defstruct("Object", names, gc=False)
