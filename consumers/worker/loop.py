@@ -125,10 +125,10 @@ class Worker:
 
     def _release_letters(self) -> None:
         """Dead letters wait for one usable record, in case the whole topic is of another kind."""
-        if not (self._any_usable and self._processor.clock and self._job.learn):
+        if not (self._any_usable and self._processor.version and self._job.learn):
             partitions = self._role.everyone(self._shares)
             self._processor.check_usable(partitions, final=False)
-            in_doubt = self._processor.findings.labels_in_doubt(partitions)
+            in_doubt = self._processor.diagnosis.labels_in_doubt(partitions)
             self._any_usable = any(map(_has_usable, partitions)) and not in_doubt
         if self._any_usable:
             for share in self._shares.values():
@@ -159,14 +159,14 @@ class Worker:
 
     def _advise(self) -> None:
         """Point out the options that no event so far has borne out."""
-        findings = self._processor.findings
-        if not findings.names:
+        diagnosis = self._processor.diagnosis
+        if not diagnosis.names:
             return
         self._advice_time = math.inf
         labels = sum(part.counters.labels for part in self._role.everyone(self._shares))
         if self._job.learn and not labels:
-            log.warning("nothing has been learnt yet: %s", findings.no_target())
-        for note in findings.advice():
+            log.warning("nothing has been learnt yet: %s", diagnosis.no_target())
+        for note in diagnosis.advice():
             log.warning("so far, %s", note)
 
     def _group_finished(self) -> bool:

@@ -38,7 +38,7 @@ class Outputs:
         """Send the predictions, and return the dead letters."""
         records = result.events.records
         assert records is not None
-        letters = [self._letter(records[r.row], r.kind, r.reason) for r in result.rejects]
+        letters = [self._letter(r.record, r.kind, r.reason) for r in result.rejects if r.record]
         if self._predictions is None or not len(result.rows):
             return letters
         sources = [records[row] for row in result.rows.tolist()]

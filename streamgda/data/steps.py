@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,10 @@ class Steps:
     # It may stop short along its last two axes.
     votes: NDArray[np.float64] | None = None
 
+    def take(self, chosen: NDArray[Any] | slice) -> Steps:
+        rest = self.labels[chosen], self.weights[chosen], self.classes, self.votes
+        return Steps(self.rows[chosen], self.predict[chosen], *rest)
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -37,3 +42,16 @@ class Predictions:
     best: NDArray[np.int64]  # (rows,) an index into `classes`; NO_LABEL where there is no answer
     known: NDArray[np.int64]  # (rows,) only `classes[:known]` had been learnt at that step
     votes: NDArray[np.float64]  # (rows, voters, classes); only a mix of members has voters
+
+    def take(self, rows: NDArray[Any] | slice) -> Predictions:
+        rest = self.best[rows], self.known[rows], self.votes[rows]
+        return Predictions(self.classes, self.probabilities[rows], *rest)
+
+    def labels(self) -> list[Hashable | None]:
+        return list(map([*self.classes, None].__getitem__, self.best.tolist()))
+
+    def distributions(self) -> list[dict[Hashable, float]]:
+        return [
+            dict(zip(self.classes, row[:known], strict=False))
+            for row, known in zip(self.probabilities.tolist(), self.known.tolist(), strict=True)
+        ]

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from streamgda.stream.results import Answers, Result
+from streamgda.data.steps import Predictions
+from streamgda.stream.results import Result
 
 _encoder = msgspec.json.Encoder()
 
@@ -52,7 +53,7 @@ def label_text(label: Hashable) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def _answer(answers: Answers) -> dict[str, Iterable[Any]]:
+def _answer(answers: Predictions) -> dict[str, Iterable[Any]]:
     names, rows = [*map(label_text, answers.classes)], answers.probabilities.tolist()
     if (answers.known < len(names)).any():
         rows = [row[:known] for row, known in zip(rows, answers.known.tolist(), strict=True)]

@@ -11,11 +11,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from streamgda.data.steps import Predictions
 from streamgda.errors import SettingsError
 from streamgda.events.events import read_id
 from streamgda.files.output import open_output
 from streamgda.files.prediction_json import encode_predictions, label_text, origins
-from streamgda.stream.results import Answers, Result
+from streamgda.stream.results import Result
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _JSON_SUFFIXES = {"jsonl", "ndjson", "json"}
@@ -88,7 +89,7 @@ class _Table:
             put(pl.read_ipc(self._spool.read(size)))
 
 
-def _answer_columns(prefix: str, answers: Answers) -> list[pl.Series]:
+def _answer_columns(prefix: str, answers: Predictions) -> list[pl.Series]:
     columns = [_labels(f"{prefix}prediction", answers.classes, answers.best)]
     for k, label in enumerate(answers.classes):
         chances = np.where(k < answers.known, answers.probabilities[:, k], np.nan)

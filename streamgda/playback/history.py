@@ -7,10 +7,10 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
 from streamgda.models.base import Model
-from streamgda.stream.results import Graded
+from streamgda.stream.results import Result
 
 POINTS = 512
 SAMPLE_SIZE = 2000
@@ -41,21 +41,23 @@ class History:
         """How many events to add at a time, so that the weights are seen often enough."""
         return 2 * self._width
 
-    def add(self, graded: Graded, models: Mapping[str, Model]) -> None:
-        if not len(graded.rows):
+    def add(self, result: Result, models: Mapping[str, Model]) -> None:
+        labelled = result.labelled
+        if not len(labelled.rows):
             return
-        numbers = self._count + np.arange(len(graded.rows))
-        self._count += len(graded.rows)
+        numbers = self._count + np.arange(len(labelled.rows))
+        self._count += len(labelled.rows)
         while self._count > POINTS * self._width:
             self._widen()
-        for name, best in graded.best.items():
+        for name, scored in result.scored.items():
+            best = scored.best
             tally = self._tallies.setdefault(name, np.zeros((2, POINTS)))
             tally[0] += np.bincount(numbers // self._width, best != NO_LABEL, POINTS)
-            tally[1] += np.bincount(numbers // self._width, best == graded.labels, POINTS)
-        for name in graded.probabilities:
-            self._calibrate(name, graded)
+            tally[1] += np.bincount(numbers // self._width, best == labelled.labels, POINTS)
+        for name in models:
+            self._calibrate(name, result.scored[name], labelled)
         self._note_weights(models)
-        self._draw(graded)
+        self._draw(result.table, labelled)
 
     @property
     def ends(self) -> NDArray[np.int64]:
@@ -95,14 +97,14 @@ class History:
             tally[:, : POINTS // 2] = tally.reshape(2, -1, 2).sum(axis=2)
             tally[:, POINTS // 2 :] = 0
 
-    def _calibrate(self, name: str, graded: Graded) -> None:
-        answered = graded.best[name] != NO_LABEL
-        best = graded.best[name][answered]
-        confidence = graded.probabilities[name][graded.rows[answered], best]
+    def _calibrate(self, name: str, scored: Predictions, labelled: Steps) -> None:
+        answered = scored.best != NO_LABEL
+        best = scored.best[answered]
+        confidence = scored.probabilities[answered, best]
         bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.int64)
         totals = self._bins.setdefault(name, np.zeros((3, CONFIDENCE_BINS)))
         for total, values in zip(
-            totals, (None, confidence, best == graded.labels[answered]), strict=True
+            totals, (None, confidence, best == labelled.labels[answered]), strict=True
         ):
             total += np.bincount(bins, values, CONFIDENCE_BINS)
 
@@ -119,16 +121,16 @@ class History:
             if weights := getattr(model, "weights", None):
                 self._weights.setdefault(name, []).append(weights)
 
-    def _draw(self, graded: Graded) -> None:
+    def _draw(self, table: Table, labelled: Steps) -> None:
         """Each row draws a lot, and the lowest lots stay."""
-        width = len({*self.sample.numeric, *graded.table.numeric}) or 1
+        width = len({*self.sample.numeric, *table.numeric}) or 1
         size = min(SAMPLE_SIZE, _SAMPLE_CELLS // width)
-        lots = self._random.random(len(graded.rows))
+        lots = self._random.random(len(labelled.rows))
         drawn = np.flatnonzero(lots < (self._lots.max() if len(self._lots) >= size else 1))
         if not len(drawn):
             return
-        table = Table.concat([self.sample, graded.table.take(graded.rows[drawn])], self._sparse)
-        labels = self.sample_labels + [graded.classes[code] for code in graded.labels[drawn]]
+        table = Table.concat([self.sample, table.take(labelled.rows[drawn])], self._sparse)
+        labels = self.sample_labels + [labelled.classes[code] for code in labelled.labels[drawn]]
         lots = np.concatenate([self._lots, lots[drawn]])
         kept = np.sort(np.argsort(lots)[:size])
         self.sample, self._lots = table.take(kept), lots[kept]

@@ -26,13 +26,13 @@ from streamgda.playback.column_summary import ColumnSummary
 from streamgda.playback.history import History
 from streamgda.playback.known_columns import keep_spellings, known_columns
 from streamgda.stream.counters import Counters
+from streamgda.stream.diagnosis import UnusableStreamError
 from streamgda.stream.metrics import Score
 from streamgda.stream.partition import Partition
 from streamgda.stream.positions import Bookmark
 from streamgda.stream.processor import Processor
 from streamgda.stream.results import Prediction, Reject, Result
 from streamgda.stream.rules import Rules
-from streamgda.stream.usable import UnusableStreamError
 
 Source = str | os.PathLike[str] | Iterable[Any]
 Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
@@ -167,7 +167,7 @@ class Playback:
 
         def take(result: Result) -> None:
             if history:
-                history.add(result.graded, self.models)
+                history.add(result, self.models)
             watch(result, progress())
 
         bookmark = Bookmark(self.models.values() if self.learn else ())
@@ -196,7 +196,7 @@ class Playback:
             baselines=partition.baselines,
             summary=summary,
             history=history,
-            notes=[*dict.fromkeys(notes), *processor.findings.advice(self._declared)],
+            notes=[*dict.fromkeys(notes), *processor.diagnosis.advice(self._declared)],
             seconds=seconds,
             rates={
                 k: partition.counters.events / (shared + t) for k, t in processor.seconds.items()
@@ -212,14 +212,14 @@ class Playback:
         if not self.learn:
             return
         if not counters.labels:
-            raise processor.findings.no_target()
+            raise processor.diagnosis.no_target()
         if not counters.learned:
             raise UnusableStreamError(
                 f"none of {counters.labels:,} labels found a sample with the same id; "
                 "name the field that they share with --id"
             )
         if target not in self._declared:
-            partition.gate.check_whole(target)
+            partition.guard.check_whole(target)
         counters.never_labelled = len(partition.waiting.samples)
         counters.unmatched_labels += len(partition.waiting.labels)
         for model in self.models.values():

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
-from streamgda.stream.plan import Plan, Said
+from streamgda.stream.packing import Layout, Packed, pack
 
 
 @dataclass(frozen=True)
 class _Held:
     table: Table
-    said: Said
-    labels: NDArray[np.int64]
-    weights: NDArray[np.float64]
+    predictions: Packed
+    steps: Steps  # one for each row
     due: NDArray[np.int64]  # rising: how many predictions come before each label
 
     def take(self, chosen: NDArray[np.bool_]) -> _Held:
         rows = np.flatnonzero(chosen)
-        rest = self.labels[rows], self.weights[rows], self.due[rows]
-        return _Held(self.table.take(rows), self.said.take(rows), *rest)
+        rest = self.predictions[rows], self.steps.take(rows), self.due[rows]
+        return _Held(self.table.take(rows), *rest)
 
 
 class Delay:
@@ -36,41 +36,42 @@ class Delay:
         self._predicted = 0
         self._held: deque[_Held] = deque()
 
-    def reorder(self, plan: Plan, last: bool) -> Plan:
-        """Move the plan's labels back, and bring in those that fall due: all of them if `last`."""
-        learns = plan.labels != NO_LABEL
-        due = self._due(plan)[learns]
-        new = int(plan.predict.sum())
+    def reorder(self, table: Table, steps: Steps, last: bool) -> tuple[Table, Steps, list[Packed]]:
+        """Move the labels back, and bring in those that fall due: all of them if `last`.
+
+        Their samples are added to the table, and the list holds what was predicted for them.
+        """
+        due, new = self._due(steps), int(steps.predict.sum())
         horizon = self._predicted + new + (self._length if last else 0)
-        now = np.flatnonzero(learns)[due <= horizon]
+        now = (steps.labels != NO_LABEL) & (due <= horizon)
         old = self._release(horizon)
         recalled = sum(len(held.due) for held in old)
-        when = [self._predicted + 1 + np.arange(new), *(h.due for h in old), due[due <= horizon]]
-        rows = [np.arange(new), len(plan.table) + np.arange(recalled), plan.rows[now]]
-        labels = [np.full(new, NO_LABEL), *(held.labels for held in old), plan.labels[now]]
-        weights = [np.ones(new), *(held.weights for held in old), plan.weights[now]]
+        when = [self._predicted + 1 + np.arange(new), *(held.due for held in old), due[now]]
+        rows = [np.arange(new), len(table) + np.arange(recalled), steps.rows[now]]
+        labels = [np.full(new, NO_LABEL), *(held.steps.labels for held in old), steps.labels[now]]
+        weights = [np.ones(new), *(held.steps.weights for held in old), steps.weights[now]]
         order = np.argsort(np.concatenate(when), kind="stable")
-        return replace(
-            plan,
-            table=Table.concat([plan.table, *(held.table for held in old)], self._sparse),
-            recalled=[*plan.recalled, *(held.said for held in old)],
-            rows=np.concatenate(rows)[order],
-            predict=order < new,
-            labels=np.concatenate(labels)[order],
-            weights=np.concatenate(weights)[order],
+        row, label = np.concatenate(rows)[order], np.concatenate(labels)[order]
+        return (
+            Table.concat([table, *(held.table for held in old)], self._sparse),
+            Steps(row, order < new, label, np.concatenate(weights)[order], steps.classes),
+            [held.predictions for held in old],
         )
 
-    def keep(self, plan: Plan, said: Said) -> None:
-        """Hold the labels that `reorder` left out of this plan, now that it has run."""
-        due = self._due(plan)
-        self._predicted += int(plan.predict.sum())
-        late = (plan.labels != NO_LABEL) & (due > self._predicted)
+    def keep(
+        self, table: Table, steps: Steps, predictions: Mapping[str, Predictions], layout: Layout
+    ) -> None:
+        """Hold the labels that `reorder` left out of these steps, now that they have run."""
+        due = self._due(steps)
+        self._predicted += int(steps.predict.sum())
+        late = (steps.labels != NO_LABEL) & (due > self._predicted)
         if late.any():
-            rows, rest = plan.rows[late], (plan.labels[late], plan.weights[late], due[late])
-            self._held.append(_Held(plan.table.take(rows), said.take(rows), *rest))
+            held = steps.take(late)
+            packed = pack(predictions, held.rows, layout)
+            self._held.append(_Held(table.take(held.rows), packed, held, due[late]))
 
-    def _due(self, plan: Plan) -> NDArray[np.int64]:
-        return np.cumsum(plan.predict, dtype=np.int64) + (self._predicted + self._length)
+    def _due(self, steps: Steps) -> NDArray[np.int64]:
+        return np.cumsum(steps.predict, dtype=np.int64) + (self._predicted + self._length)
 
     def _release(self, horizon: int) -> list[_Held]:
         released = []

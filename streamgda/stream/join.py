@@ -3,66 +3,56 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
-from itertools import compress
-from typing import Any
+from collections.abc import Mapping
 from zlib import crc32
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.steps import NO_LABEL
+from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
 from streamgda.events.decoder import Decoder
-from streamgda.events.events import LABEL, SAMPLE, Events, presence, read_id
+from streamgda.events.events import LABEL, SAMPLE, Events, read_id
+from streamgda.stream.packing import Packed, from_rows, pack, pack_features, to_rows
 from streamgda.stream.partition import Partition
-from streamgda.stream.plan import Plan, Said
 from streamgda.stream.rules import Rules
 from streamgda.stream.waiting import MAX_SETTLED, Entry
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
 
-@dataclass(frozen=True)
-class Arrivals:
-    """A batch after the gate. Joining rewrites the arrays, which hold one step for each event."""
-
-    events: Events
-    kinds: NDArray[np.int8]
-    labels: NDArray[np.int64]  # among the partition's classes
-    weights: NDArray[np.float64]
-
-
 class Join:
-    """One batch's pass over a partition's waiting table. Events are taken strictly in order."""
+    """One batch's pass over a partition's waiting table. Events are taken strictly in order.
 
-    def __init__(self, batch: Arrivals, partition: Partition, rules: Rules, decoder: Decoder):
-        self._batch, self._rules, self._decoder = batch, rules, decoder
+    The events are its own copy, whose kinds, labels and weights it rewrites into steps.
+    """
+
+    def __init__(self, events: Events, partition: Partition, rules: Rules, decoder: Decoder):
+        self._events, self._rules, self._decoder = events, rules, decoder
         self._partition, self._counters = partition, partition.counters
         self._waiting = partition.waiting
-        self._sources = np.arange(len(batch.kinds))  # the event whose features each step takes
+        self._sources = np.arange(len(events))  # the event whose features each step takes
         self._fresh: dict[str, int] = {}  # the rows of this batch's samples that wait
         self._recalled: list[Entry] = []  # earlier samples; numbered on from the batch's rows
         self._oldest = -np.inf  # nothing that waits is older
 
     def match(self) -> None:
-        """Give each label's step its sample, and shelve whatever has to wait."""
-        batch, events = self._batch, self._batch.events
-        unlabelled = (batch.kinds == SAMPLE) & (batch.labels == NO_LABEL)
-        takes_part = unlabelled | (batch.kinds == LABEL)
+        """Give each label's step its sample, and buffer whatever has to wait."""
+        events = self._events
+        unlabelled = (events.kinds == SAMPLE) & (events.labels == NO_LABEL)
+        takes_part = unlabelled | (events.kinds == LABEL)
         times = self._clock()
         if self._decoder.fields.id and (self._waiting or takes_part.any()):
-            takes_part |= batch.kinds == SAMPLE  # a whole row may bring a waiting sample's label
+            takes_part |= events.kinds == SAMPLE  # a whole row may bring a waiting sample's label
         rows = np.flatnonzero(takes_part)
         keys = [] if events.ids is None else list(map(read_id, events.ids[rows]))
         rows, keys = rows[np.flatnonzero(list(map(bool, keys)))], list(filter(None, keys))
-        shelved = rows[unlabelled[rows]]
-        self._counters.anonymous += int(unlabelled.sum()) - len(shelved)
+        buffered = rows[unlabelled[rows]]
+        self._counters.anonymous += int(unlabelled.sum()) - len(buffered)
         if keys:
-            packed = iter(_pack(events.table.take(shelved), self._decoder.sparse))
-            columns = rows, times[rows], batch.kinds[rows], batch.labels[rows]
+            packed = iter(pack_features(events.table.take(buffered), self._decoder.sparse))
+            columns = rows, times[rows], events.kinds[rows], events.labels[rows]
             for key, row, time, kind, label in zip(
                 keys, *(c.tolist() for c in columns), strict=True
             ):
@@ -75,41 +65,41 @@ class Join:
 
     def missed_any(self) -> bool:
         """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
-        batch, waiting = self._batch, self._waiting.samples.entries
-        if self._counters.joined or not waiting or batch.events.ids is None:
+        events, waiting = self._events, self._waiting.samples.entries
+        if self._counters.joined or not waiting or events.ids is None:
             return False
-        rows = np.flatnonzero((batch.kinds == SAMPLE) & (batch.labels != NO_LABEL))
-        return any(read_id(value) in waiting for value in batch.events.ids[rows[:100]])
+        rows = np.flatnonzero((events.kinds == SAMPLE) & (events.labels != NO_LABEL))
+        return any(read_id(value) in waiting for value in events.ids[rows[:100]])
 
-    def plan(self, answers: int, slots: int) -> tuple[Plan, NDArray[np.int64]]:
-        """The steps to take, and which events are the new rows of their table."""
-        batch, size = self._batch, len(self._batch.kinds)
-        is_sample = batch.kinds == SAMPLE
-        samples = np.flatnonzero(is_sample)
-        table = batch.events.table if len(samples) == size else batch.events.table.take(samples)
-        recalled = []
-        if self._recalled:
-            earlier, _ = self._decoder.table([_decode(e.features) for e in self._recalled])
+    def steps(self) -> tuple[Table, Steps, list[Packed], NDArray[np.int64]]:
+        """The new samples and then the recalled ones, the steps over them, what was predicted for
+        the recalled ones, and the event of each step.
+        """
+        events, recalled = self._events, self._recalled
+        is_sample = events.kinds == SAMPLE
+        table = events.table if is_sample.all() else events.table.take(np.flatnonzero(is_sample))
+        if recalled:
+            earlier, _ = self._decoder.table([_decode(entry.features) for entry in recalled])
             table = Table.concat([table, earlier], self._decoder.sparse)
-            recalled.append(Said.unpack([entry.said for entry in self._recalled], answers, slots))
-        table_rows = np.concatenate([is_sample, np.ones(len(self._recalled), bool)]).cumsum() - 1
-        steps = np.flatnonzero(is_sample | ((batch.kinds == LABEL) & (batch.labels != NO_LABEL)))
-        rows, weights = table_rows[self._sources[steps]], batch.weights[steps]
+        table_rows = np.concatenate([is_sample, np.ones(len(recalled), bool)]).cumsum() - 1
+        at = np.flatnonzero(is_sample | (events.labels != NO_LABEL))
+        rows, weights = table_rows[self._sources[at]], events.weights[at]
         weights[np.isnan(weights)] = 1.0
-        return Plan(table, recalled, rows, is_sample[steps], batch.labels[steps], weights), samples
+        steps = Steps(rows, is_sample[at], events.labels[at], weights, events.classes)
+        return table, steps, [from_rows([e.predictions for e in recalled])] if recalled else [], at
 
-    def keep(self, samples: NDArray[np.int64], said: Said) -> None:
-        """Store what was said about the samples that now wait."""
+    def keep(self, samples: NDArray[np.int64], predictions: Mapping[str, Predictions]) -> None:
+        """Store what was predicted for the samples that now wait."""
         entries = self._waiting.samples.entries
-        waits = {key: row for key, row in self._fresh.items() if key in entries}
-        if waits:
-            packed = said.take(np.searchsorted(samples, list(waits.values()))).pack()
-            for key, data in zip(waits, packed, strict=True):
-                entries[key].said = data
+        if waits := {key: row for key, row in self._fresh.items() if key in entries}:
+            rows = np.searchsorted(samples, list(waits.values()))
+            packed = pack(predictions, rows, self._partition.layout)
+            for key, data in zip(waits, to_rows(packed), strict=True):
+                entries[key].predictions = data
 
     def _clock(self) -> NDArray[np.int64]:
         """The latest record time at each event."""
-        times, partition = self._batch.events.times, self._partition
+        times, partition = self._events.times, self._partition
         if times is None or not len(times):
             return np.full(len(self._sources), partition.time)
         times = np.maximum(np.maximum.accumulate(times), partition.time)
@@ -122,8 +112,8 @@ class Join:
             self._counters.expired += waiting.samples.drop_older(limit)
             self._counters.unmatched_labels += waiting.labels.drop_older(limit)
             waiting.settled.drop_older(limit)
-            shelves = waiting.samples, waiting.labels, waiting.settled
-            self._oldest = min(now, *(shelf.oldest_time() for shelf in shelves))
+            buffers = waiting.samples, waiting.labels, waiting.settled
+            self._oldest = min(now, *(buffer.oldest_time() for buffer in buffers))
 
     def _take_sample(self, row: int, key: str, time: int, features: bytes) -> None:
         waiting, counters = self._waiting, self._counters
@@ -134,9 +124,9 @@ class Join:
             waiting.settled.pop(key)  # the id is in use again, for another sample
         if key in waiting.labels.entries and (early := waiting.labels.pop(key)):
             counters.early_labels += 1
-            self._batch.labels[row] = early.number
+            self._events.labels[row] = early.number
             if early.weight == early.weight:
-                self._batch.weights[row] = early.weight
+                self._events.weights[row] = early.weight
             self._settle(key, time, features)
             return
         if key in waiting.samples.entries:
@@ -147,19 +137,19 @@ class Join:
         counters.evicted += waiting.samples.drop_excess(self._rules.max_waiting)
 
     def _take_label(self, row: int, key: str, time: int, label: int) -> None:
-        batch, waiting = self._batch, self._waiting
-        batch.kinds[row] = LABEL
+        events, waiting = self._events, self._waiting
+        events.kinds[row] = LABEL
         if sample := waiting.samples.pop(key):
             if key in self._fresh:
                 self._sources[row] = self._fresh.pop(key)
             else:
                 self._sources[row] = len(self._sources) + len(self._recalled)
                 self._recalled.append(sample)
-            if batch.weights[row] != batch.weights[row]:
-                batch.weights[row] = sample.weight
+            if events.weights[row] != events.weights[row]:
+                events.weights[row] = sample.weight
             self._settle(key, time, sample.features)
             return
-        batch.labels[row] = NO_LABEL
+        events.labels[row] = NO_LABEL
         if key in waiting.settled.entries or key in waiting.labels.entries:
             self._counters.duplicate_labels += 1
         else:
@@ -167,7 +157,7 @@ class Join:
             self._counters.unmatched_labels += waiting.labels.drop_excess(self._rules.max_waiting)
 
     def _entry(self, row: int, time: int, label: int, features: bytes) -> Entry:
-        records, weight = self._batch.events.records, self._batch.weights.item(row)
+        records, weight = self._events.records, self._events.weights.item(row)
         if records is None:
             return Entry(time, None, None, weight, label, features)
         record = records[row]
@@ -177,23 +167,3 @@ class Join:
         self._counters.joined += 1
         self._waiting.settled.put(key, Entry(time, number=crc32(features)))
         self._waiting.settled.drop_excess(MAX_SETTLED)
-
-
-def _pack(table: Table, sparse: bool) -> list[bytes]:
-    """Each row's features as bytes, which do not depend on the other rows of its batch."""
-    names = [*table.numeric, *table.textual]
-    columns: list[list[Any]] = table.numbers.T.tolist()
-    for values, codes in zip(table.categories, table.codes.T.tolist(), strict=True):
-        columns.append(list(map([*values, None].__getitem__, codes)))
-    kept = presence(table, sparse)
-    if sparse:  # where absence means zero, a gap has to be written down
-        kept[:, : len(table.numeric)] |= np.isnan(table.numbers)
-    order = sorted(range(len(names)), key=lambda column: str(names[column]))
-    names, kept = [names[column] for column in order], kept[:, order]
-    rows = zip(*(columns[column] for column in order), strict=True) if names else [()] * len(table)
-    if kept.all():
-        return [_encode(dict(zip(names, row, strict=True))) for row in rows]
-    return [
-        _encode(dict(compress(zip(names, row, strict=True), keep)))
-        for row, keep in zip(rows, kept.tolist(), strict=True)
-    ]

@@ -15,11 +15,16 @@ from streamgda.errors import BadValueError, ModelFileError
 from streamgda.events.events import read_label
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
+from streamgda.models.settings import MUTABLE
 from streamgda.stream.baselines import BASELINES, Baselines
 from streamgda.stream.counters import Counters
-from streamgda.stream.gate import Gate
+from streamgda.stream.guard import Guard
 from streamgda.stream.metrics import Score, hashable
+from streamgda.stream.packing import Layout, layout_of
 from streamgda.stream.waiting import Waiting
+
+FORMAT = 2
+_WIDTHS_1 = {"adaptive": 7}  # format 1 had no layout: this model had six voters, the others none
 
 
 class Classes:
@@ -53,10 +58,11 @@ class Partition:
     scores: dict[str, Score]
     baselines: dict[str, Score]
     classes: Classes
-    gate: Gate
+    guard: Guard
+    layout: Layout  # of the predictions that wait
     guesses: Baselines = field(default_factory=Baselines)
     counters: Counters = field(default_factory=Counters)
-    clock: int = 0  # the stream-wide count of learnt samples that its models have aged to
+    version: int = 0  # the stream-wide count of learnt samples that its models have aged to
     time: int = -1  # the latest record time
     waiting: Waiting = field(default_factory=Waiting)
 
@@ -72,40 +78,60 @@ class Partition:
             scores={name: Score() for name in models},
             baselines={name: Score() for name in BASELINES},
             classes=Classes([*classes, *(priors if isinstance(priors, Mapping) else ())]),
-            gate=Gate(
+            guard=Guard(
                 features,
                 {*map(_as_in_events, classes)},
                 first.samples,
                 first.samples,
                 len(features),
             ),
+            layout=layout_of(models),
         )
 
-    def age_to(self, clock: int) -> None:
+    def configure(self, models: Mapping[str, Model]) -> None:
+        """Go on with these models, in this order and with their settings. A new one starts empty.
+
+        Call it once the waiting samples are restored.
+        """
+        kept = {name: self.models.get(name) or model.clone() for name, model in models.items()}
+        for name, part in kept.items():
+            own, wanted = part.settings, models[name].settings
+            for setting in MUTABLE & own.keys():
+                if own[setting] != wanted[setting]:
+                    setattr(part, setting, wanted[setting])
+            if "fields" in models[name].metadata:
+                part.metadata["fields"] = models[name].metadata["fields"]
+        self.models = kept
+        self.scores = {name: self.scores.get(name) or Score() for name in kept}
+        self.use_layout(layout_of(kept))
+
+    def use_layout(self, layout: Layout) -> None:
+        if list(layout.items()) != list(self.layout.items()):
+            self.waiting.change_layout(self.layout, layout)
+            self.layout = layout
+
+    def age_to(self, version: int) -> None:
         """Let the samples that other partitions learnt count toward the half-life."""
-        if clock > self.clock:
+        if version > self.version:
             for model in self.models.values():
-                model.fade(clock - self.clock)
-            self.clock = clock
+                model.fade(version - self.version)
+            self.version = version
 
     def to_bytes(self) -> bytes:
         """Everything but the waiting table, which has a journal of its own."""
+        features, classes, *counts = vars(self.guard).values()
         return msgspec.msgpack.encode(
             _Stored(
+                format=FORMAT,
                 models={name: model.to_bytes() for name, model in self.models.items()},
                 scores={name: score.to_bytes() for name, score in self.scores.items()},
                 baselines={name: score.to_bytes() for name, score in self.baselines.items()},
                 classes=self.classes.labels,
-                gate=(
-                    [*self.gate.features],
-                    [*self.gate.classes],
-                    self.gate.samples,
-                    self.gate.labels,
-                    self.gate.settled_width,
-                ),
+                guard=[[*features], [*classes], *counts],
+                layout=self.layout,
                 guesses=self.guesses,
                 counters=self.counters,
-                clock=self.clock,
+                version=self.version,
                 time=self.time,
             )
         )
@@ -116,32 +142,36 @@ class Partition:
             stored = msgspec.msgpack.decode(data, type=_Stored)
         except msgspec.DecodeError as error:
             raise ModelFileError(f"the stored state of a partition is damaged: {error}") from None
-        features, classes, *counts = stored.gate
+        if stored.format == 1:
+            stored.layout = {name: _WIDTHS_1.get(name.split("-")[0], 1) for name in stored.models}
+            stored.layout |= dict.fromkeys(BASELINES, 0)
+        features, classes, *counts = hashable(stored.guard)
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
             scores=_load_scores(stored.scores, hashable(stored.classes)),
             baselines=_load_scores(stored.baselines, hashable(stored.classes)),
             classes=Classes(hashable(stored.classes)),
-            gate=Gate({*hashable(features)}, {*hashable(classes)}, *counts),
+            guard=Guard({*features}, {*classes}, *counts),
+            layout=stored.layout,
             guesses=stored.guesses,
             counters=stored.counters,
-            clock=stored.clock,
+            version=stored.version,
             time=stored.time,
         )
 
 
-def stream_clock(partitions: Sequence[Partition]) -> int:
+def stream_version(partitions: Sequence[Partition]) -> int:
     """How many samples the whole stream has learnt, as far as these partitions know."""
-    return max([sum(p.counters.learned for p in partitions), *(p.clock for p in partitions)])
+    return max([sum(p.counters.learned for p in partitions), *(p.version for p in partitions)])
 
 
 def merge_parts(partitions: Sequence[Partition]) -> dict[str, Model]:
-    """New models that hold every partition's part, each aged to the newest part's clock."""
-    clock = max((partition.clock for partition in partitions), default=0)
+    """New models that hold every partition's part, each aged to the newest part's version."""
+    version = max((partition.version for partition in partitions), default=0)
     merged: dict[str, Model] = {}
     for partition in partitions:
         for name, part in partition.models.items():
-            behind = clock - partition.clock
+            behind = version - partition.version
             if behind or name not in merged:
                 part = part.copy()
                 part.fade(behind)
@@ -152,16 +182,19 @@ def merge_parts(partitions: Sequence[Partition]) -> dict[str, Model]:
     return merged
 
 
-class _Stored(msgspec.Struct):
+class _Stored(msgspec.Struct, rename={"guard": "gate", "version": "clock"}):
     models: dict[str, bytes]
     scores: dict[str, Any]
     baselines: dict[str, Any]
     classes: list[Any]
-    gate: tuple[list[Any], list[Any], int, int, int]
+    guard: list[Any]
     guesses: Baselines
     counters: Counters
-    clock: int
+    version: int
     time: int
+    # What follows is new in format 2.
+    format: int = 1
+    layout: Layout = msgspec.field(default_factory=dict)
 
 
 def _load_scores(stored: dict[str, Any], classes: Sequence[Hashable]) -> dict[str, Score]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
-from streamgda.data.table import first_rows
+from streamgda.data.table import Table, first_rows
 from streamgda.data.values import ValueRule
 from streamgda.errors import LimitError, SettingsError
 from streamgda.events.blocks import Block
@@ -20,12 +21,12 @@ from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
 from streamgda.stream.delay import Delay
-from streamgda.stream.join import Arrivals, Join
-from streamgda.stream.partition import Partition, merge_parts, stream_clock
-from streamgda.stream.plan import Plan, Said
-from streamgda.stream.results import Answers, Graded, Reject, Result
+from streamgda.stream.diagnosis import Diagnosis
+from streamgda.stream.join import Join
+from streamgda.stream.packing import Layout, Packed, layout_of, unpack
+from streamgda.stream.partition import Partition, merge_parts, stream_version
+from streamgda.stream.results import Reject, Result
 from streamgda.stream.rules import Rules
-from streamgda.stream.usable import Findings
 
 _MAX_CHANCES = 2**21  # probabilities held for one batch
 
@@ -56,21 +57,15 @@ class Processor:
         delay: int = 0,
     ) -> None:
         rule = _value_rule(models)
-        sparse = rule.sparse
-        self.sparse = sparse
+        self.sparse = rule.sparse
         self.seconds = dict.fromkeys(models, 0.0)  # spent in each model
         self.models = self._starting = dict(models)
         self.fields, self.rules, self.learn = fields, rules or Rules(), learn
-        self.clock = 0  # samples that the whole stream has learnt
-        self.findings = Findings(fields, None if learn else self._first_model, labels_topic)
+        self.version = 0  # samples that the whole stream has learnt
+        self.diagnosis = Diagnosis(fields, None if learn else self._first_model, labels_topic)
         self._decoder = Decoder(fields, rule, labels_topic)
-        self._delay = Delay(delay, sparse) if delay else None
-        self._slots: dict[str, slice] = {}  # where each model and its members are in a `Said`
-        self._slot_count = 0
-        for name, model in models.items():
-            start = self._slot_count
-            self._slot_count += 1 + model.voters
-            self._slots[name] = slice(start, self._slot_count)
+        self._delay = Delay(delay, self.sparse) if delay else None
+        self._layout = layout_of(models)
 
     def _first_model(self) -> Model:
         return next(iter(self.models.values()))
@@ -83,15 +78,16 @@ class Processor:
         """From now on answer with all that these partitions have learnt."""
         if not partitions:
             return
-        self.clock = stream_clock(partitions)
+        self.version = stream_version(partitions)
         alone = len(partitions) == 1
         self.models = partitions[0].models if alone else merge_parts(partitions)
+        self._layout = layout_of(self.models)
 
     def decode(self, block: Block) -> Iterator[Events]:
         """A block's events, in batches that are small enough to process."""
         for events in self._decoder.decode(block):
             classes = len(events.classes) + max(len(m.classes) for m in self.models.values())
-            size = max(64, _MAX_CHANCES // (self._slot_count * classes or 1))
+            size = max(64, _MAX_CHANCES // (sum(self._layout.values()) * classes or 1))
             for start in range(0, len(events), size):
                 yield events.between(start, start + size)
 
@@ -100,25 +96,32 @@ class Processor:
 
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
-        batch, rejects = self._admit(events, partition)
-        join = Join(batch, partition, self.rules, self._decoder)
+        partition.use_layout(self._layout)
+        admitted, rejects = self._admit(events, partition)
+        join = Join(admitted, partition, self.rules, self._decoder)
         if self.learn:
             join.match()
-            self.findings.missed_join = self.findings.missed_join or join.missed_any()
-        joined, samples = join.plan(len(self.models) + len(BASELINES), self._slot_count)
-        plan = self._delay.reorder(joined, last) if self._delay else joined
-        learns = plan.labels != NO_LABEL
-        seen = (learns.cumsum() - learns)[plan.predict]
-        versions = self.clock + seen * self.learn
-        guesses = partition.guesses.run(plan.labels[learns], seen)
-        answers, said = self._run(plan, partition, guesses)
-        join.keep(samples, said)
+            self.diagnosis.missed_join = self.diagnosis.missed_join or join.missed_any()
+        table, joined, recalled, at = join.steps()
+        samples, steps = at[joined.predict], joined
+        if self._delay:
+            table, steps, held = self._delay.reorder(table, joined, last)
+            recalled, at = recalled + held, np.append(0, samples)[steps.predict.cumsum()]
+        learns = steps.labels != NO_LABEL
+        seen = (learns.cumsum() - learns)[steps.predict]  # labels before each prediction
+        labelled, versions = steps.take(learns), self.version + seen * self.learn
+        guesses = partition.guesses.run(labelled.labels, seen)
+        answers, predictions = self._run(table, steps, recalled, guesses, partition)
+        join.keep(samples, predictions)
         if self._delay and not last:
-            self._delay.keep(joined, said)
-        graded = self._grade(plan, said, partition)
+            self._delay.keep(table, joined, predictions, self._layout)
+        scored = _score(labelled, predictions, partition)
+        unanswered = next(iter(answers.values())).best == NO_LABEL
         partition.counters.predicted += len(samples)
-        partition.counters.unanswered += int((said.best[: len(samples), 0] == NO_LABEL).sum())
-        return Result(events, samples, versions, answers, rejects, graded)
+        partition.counters.unanswered += int(np.count_nonzero(unanswered))
+        return Result(
+            events, rejects, table, samples, versions, answers, labelled, scored, at[learns]
+        )
 
     def flush(self, partition: Partition) -> Result:
         """End the stream: learn the labels that are still delayed."""
@@ -126,137 +129,130 @@ class Processor:
 
     def check_usable(self, partitions: Sequence[Partition], final: bool = False) -> None:
         """Raise if the events so far, or with `final` all there are, were of no use."""
-        self.findings.check(partitions, final)
+        self.diagnosis.check(partitions, final)
 
-    def _admit(self, events: Events, partition: Partition) -> tuple[Arrivals, list[Reject]]:
-        gate, counters, target = partition.gate, partition.counters, self.fields.target
+    def _admit(self, events: Events, partition: Partition) -> tuple[Events, list[Reject]]:
+        """A copy of the events without what the guard refuses, in the partition's classes."""
+        guard, counters, target = partition.guard, partition.counters, self.fields.target
         max_new = self.rules.max_new_features if self.learn else None
         declared = target in self._decoder.categorical
-        refused = gate.admit(events, max_new, self._decoder.sparse, target, declared)
+        refused = guard.admit(events, max_new, self._decoder.sparse, target, declared)
         kinds, codes = events.kinds.copy(), events.labels.copy()
         kinds[list(refused)], codes[list(refused)] = REJECTED, NO_LABEL
         admitted, _ = first_rows(codes, len(events.classes))
         numbers = np.full(len(events.classes) + 1, NO_LABEL)
         numbers[admitted] = partition.classes.number(events.classes[code] for code in admitted)
+        records: Any = events.records
         problems = sorted((events.problems | refused).items())
-        rejects = [Reject(events.position(row), *problem, row) for row, problem in problems]
+        rejects = [Reject(events.position(n), *why, records and records[n]) for n, why in problems]
         counters.events += len(events)
         counters.labels += int((codes != NO_LABEL).sum())
         counters.tombstones += int((kinds == TOMBSTONE).sum())
         counters.rejected += len(rejects)
         for reject in rejects:
             counters.reasons[reject.kind] = counters.reasons.get(reject.kind, 0) + 1
-        self.findings.add(events.names, rejects)
+        self.diagnosis.add(events.names, rejects)
         labels = numbers[codes]
         if not self.learn:
             labels[kinds == LABEL] = NO_LABEL
-        return Arrivals(events, kinds, labels, events.weights.copy()), rejects
+        columns: dict[str, Any] = {"kinds": kinds, "weights": events.weights.copy()}
+        return replace(events, labels=labels, classes=partition.classes.labels, **columns), rejects
 
     def _run(
-        self, plan: Plan, partition: Partition, guesses: NDArray[np.int64]
-    ) -> tuple[dict[str, Answers], Said]:
-        """Take the steps with every model. The `Said` covers every row of the plan's table."""
-        new, classes = guesses.shape[1], partition.classes
-        labels = plan.labels if self.learn else np.full_like(plan.labels, NO_LABEL)
-        steps = Steps(plan.rows, plan.predict, labels, plan.weights, list(classes.labels))
-        learned = int((labels != NO_LABEL).sum())
-        earlier = Said.concat(plan.recalled, len(classes.labels)) if plan.recalled else None
-        if learned:
-            partition.age_to(self.clock)
-        outcomes = {
-            name: self._answer(
-                name, plan, steps, self._forecasts(name, earlier, new, steps), partition
-            )
-            for name in self.models
-        }
-        said = self._gather(outcomes, guesses, partition)
-        if earlier:
-            said = Said.concat([said, earlier], len(classes.labels))
-        if learned:
-            self._teach_parts(plan, steps, said, partition)
-            partition.counters.learned += learned
-            partition.clock = self.clock = partition.clock + learned
-        answers = {
-            name: Answers(o.classes, o.best[:new], o.probabilities[:new], o.known[:new])
-            for name, o in outcomes.items()
-        }
-        return answers, said
-
-    def _answer(
         self,
-        name: str,
-        plan: Plan,
+        table: Table,
         steps: Steps,
-        forecasts: NDArray[np.float64] | None,
+        recalled: list[Packed],
+        guesses: NDArray[np.int64],
         partition: Partition,
-    ) -> Predictions:
+    ) -> tuple[dict[str, Predictions], dict[str, Predictions]]:
+        """Take the steps with every model. Return its answers for the new rows, and the
+        predictions of models and baselines for every row, in the partition's classes.
+        """
+        if not self.learn:
+            steps = replace(steps, labels=np.full_like(steps.labels, NO_LABEL))
+        learns = steps.labels != NO_LABEL
+        if learned := int(np.count_nonzero(learns)):
+            partition.age_to(self.version)
+        for model in self.models.values():  # a merge also has the classes of other partitions
+            partition.classes.number(model.classes)
+        new = guesses.shape[1]
+        predictions = _recall(recalled, new, self._layout, partition.classes.labels)
+        answers = {}
+        for name, known in predictions.items():
+            if name in self.models:
+                votes = known.votes if recalled and known.votes.size else None
+                answer = self._answer(name, table, replace(steps, votes=votes), partition)
+                answers[name] = answer.take(slice(new))
+                _fill(known, answers[name], partition.classes.number(answer.classes))
+            else:
+                known.best[:new] = guesses[BASELINES.index(name)]
+        for name, part in partition.models.items() if learned else ():
+            if part is not self.models[name]:
+                votes = predictions[name].votes if part.voters else None
+                learning = replace(steps.take(learns), predict=np.zeros(learned, bool), votes=votes)
+                part.run(table, learning)
+        if learned:
+            partition.counters.learned += learned
+            partition.version = self.version = partition.version + learned
+        return answers, predictions
+
+    def _answer(self, name: str, table: Table, steps: Steps, partition: Partition) -> Predictions:
         model, started = self.models[name], perf_counter()
         try:
-            outcome = model.run(plan.table, replace(steps, votes=forecasts))
+            answer = model.run(table, steps)
         except LimitError:
             if model is partition.models[name]:
                 raise
             # A merge can be full where no part is. It answers as it stands until it is replaced.
-            outcome = model.run(plan.table, _only(steps, steps.predict, predict=True))
+            answer = model.run(table, replace(steps, labels=np.full_like(steps.labels, NO_LABEL)))
         self.seconds[name] += perf_counter() - started
-        return outcome
-
-    def _teach_parts(self, plan: Plan, steps: Steps, said: Said, partition: Partition) -> None:
-        for name, part in partition.models.items():
-            if part is not self.models[name]:
-                forecasts = self._forecasts(
-                    name, said, 0, replace(steps, classes=partition.classes.labels)
-                )
-                learning = _only(steps, steps.labels != NO_LABEL, predict=False)
-                part.run(
-                    plan.table, replace(learning, votes=forecasts, classes=partition.classes.labels)
-                )
-
-    def _forecasts(
-        self, name: str, said: Said | None, start: int, steps: Steps
-    ) -> NDArray[np.float64] | None:
-        slots = self._slots[name]
-        if said is None or slots.stop - slots.start == 1:
-            return None
-        members = said.chances[:, :, slots.start + 1 : slots.stop].transpose(0, 2, 1)
-        return np.concatenate([np.zeros((start, *members.shape[1:])), members])
-
-    def _gather(
-        self, outcomes: dict[str, Predictions], guesses: NDArray[np.int64], partition: Partition
-    ) -> Said:
-        new = guesses.shape[1]
-        numbers = {name: partition.classes.number(o.classes) for name, o in outcomes.items()}
-        size = len(partition.classes.labels)
-        best = [np.append(numbers[k], NO_LABEL)[o.best[:new]] for k, o in outcomes.items()]
-        chances = np.zeros((new, size, self._slot_count))
-        for name, outcome in outcomes.items():
-            slots, found = self._slots[name], numbers[name]
-            in_order = (found == np.arange(len(found))).all()  # as a rule, and far quicker
-            columns = slice(len(found)) if in_order else found
-            chances[:, columns, slots.start] = outcome.probabilities[:new]
-            if outcome.votes.size:
-                members = outcome.votes[:new].transpose(0, 2, 1)
-                chances[:, columns, slots.start + 1 : slots.stop] = members
-        return Said(np.array([*best, *guesses]).T, chances)
-
-    def _grade(self, plan: Plan, said: Said, partition: Partition) -> Graded:
-        learns = plan.labels != NO_LABEL
-        rows, labels, classes = plan.rows[learns], plan.labels[learns], partition.classes.labels
-        best = dict(zip([*self.models, *BASELINES], said.best.T.take(rows, axis=1), strict=True))
-        chances = {name: said.chances[:, :, slots.start] for name, slots in self._slots.items()}
-        if len(rows):
-            for name, score in partition.scores.items():
-                score.update(classes, labels, best[name], chances[name][rows])
-            for name, score in partition.baselines.items():
-                score.update(classes, labels, best[name])
-        return Graded(plan.table, rows, classes, labels, best, chances)
+        return answer
 
 
-def _only(steps: Steps, chosen: NDArray[np.bool_], predict: bool) -> Steps:
-    """The chosen steps, which either only predict or only learn."""
-    rows = steps.rows[chosen]
-    labels = np.full_like(rows, NO_LABEL) if predict else steps.labels[chosen]
-    return Steps(rows, np.full(len(rows), predict), labels, steps.weights[chosen], steps.classes)
+def _recall(
+    recalled: list[Packed], new: int, layout: Layout, classes: Sequence[Hashable]
+) -> dict[str, Predictions]:
+    """Predictions for a table's rows: blank for the `new` ones, and then the recalled ones."""
+    size = new + sum(map(len, recalled))
+    predictions, known = {}, np.full(size, len(classes))
+    for name, width in layout.items():
+        probabilities = np.zeros((size, len(classes) if width else 0))
+        votes = np.zeros((size, max(width - 1, 0), len(classes)))
+        predictions[name] = Predictions(classes, probabilities, np.empty_like(known), known, votes)
+    for packed in recalled:
+        rows, new = slice(new, new + len(packed)), new + len(packed)
+        for name, (best, chances) in unpack(packed, layout).items():
+            predictions[name].best[rows] = best
+            if layout[name]:
+                predictions[name].probabilities[rows, : chances.shape[2]] = chances[:, 0]
+                predictions[name].votes[rows, :, : chances.shape[2]] = chances[:, 1:]
+    return predictions
+
+
+def _fill(blank: Predictions, answer: Predictions, numbers: NDArray[np.int64]) -> None:
+    """Write an answer into the first rows. `numbers` are its classes among the partition's."""
+    new = len(answer.best)
+    in_order = (numbers == np.arange(len(numbers))).all()  # as a rule, and far quicker
+    columns = slice(len(numbers)) if in_order else numbers
+    blank.best[:new] = answer.best if in_order else np.append(numbers, NO_LABEL)[answer.best]
+    blank.probabilities[:new, columns] = answer.probabilities
+    if answer.votes.size:
+        blank.votes[:new, :, columns] = answer.votes
+
+
+def _score(
+    labelled: Steps, predictions: Mapping[str, Predictions], partition: Partition
+) -> dict[str, Predictions]:
+    rows, labels = labelled.rows, labelled.labels
+    in_order = (rows == np.arange(len(rows))).all()
+    scored = {k: p.take(slice(len(rows)) if in_order else rows) for k, p in predictions.items()}
+    if len(rows):
+        for name, score in partition.scores.items():
+            score.update(labelled.classes, labels, scored[name].best, scored[name].probabilities)
+        for name, score in partition.baselines.items():
+            score.update(labelled.classes, labels, scored[name].best)
+    return scored
 
 
 def _value_rule(models: Mapping[str, Model]) -> ValueRule:

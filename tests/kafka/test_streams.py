@@ -169,7 +169,7 @@ def test_a_misspelt_target_stops_the_run_and_can_be_put_right(kafka, apart):
     events, flags = labelled(50), ["--labels-topic", kafka.labels] * apart
     kafka.send(map(sample_of, events) if apart else events)
     kafka.send(map(label_of, events), kafka.labels)
-    assert "label" in kafka.refusal("--target", "lable", *flags)
+    assert "label" in kafka.refusal("--target", "Label", *flags)
     assert kafka.consume(*flags)["learned"] == 50
     assert kafka.size(kafka.dead_letters) == 0
 

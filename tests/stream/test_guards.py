@@ -101,7 +101,7 @@ def test_numbers_that_are_classes_pass(labels, declared):
 
 
 def test_a_class_past_the_limit_does_not_stop_an_old_stream(monkeypatch):
-    monkeypatch.setattr("streamgda.stream.gate.MAX_CLASSES", 2)
+    monkeypatch.setattr("streamgda.stream.guard.MAX_CLASSES", 2)
     done = run(with_target([*"ab" * 30, "c", "a"]))
     assert (done.counters.reasons, done.counters.learned) == ({"too_many_classes": 1}, 61)
 

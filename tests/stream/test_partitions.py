@@ -12,6 +12,7 @@ from tests.stream.streams import (
     assert_same_chances,
     assert_same_model,
     labelled,
+    record,
     records,
     run,
     samples,
@@ -97,3 +98,38 @@ def test_damaged_state_gets_a_clear_error():
 def test_models_in_one_pass_must_read_events_alike():
     with pytest.raises(SettingsError, match="same categorical"):
         Processor(by_name([LDA(), QDA(categorical=["zone"])]), Fields("label"))
+
+
+def test_models_are_added_moved_and_dropped_while_samples_wait():
+    pairs = samples(90)
+    stream = [*labelled(pairs[:30]), *(record(x, n) for n, (x, _) in enumerate(pairs[30:]))]
+    labels = records(record({"label": y}, n) for n, (_, y) in enumerate(pairs[30:]))
+    unchanged = run(stream, AdaptiveGDA()).feed(labels)
+
+    before = Processor(by_name([LDA(), AdaptiveGDA()]), Fields("label"))
+    old = Run(before, before.new_partition(seeded=True)).feed(records(stream)).partition
+    journal, _ = old.waiting.checkpoint()
+    for wanted in (by_name([AdaptiveGDA(), QDA()]), by_name([QDA(), AdaptiveGDA(), LDA()])):
+        partition = Partition.from_bytes(old.to_bytes())
+        partition.waiting.restore([journal])
+        partition.configure(wanted)
+        old, (journal, whole) = partition, partition.waiting.checkpoint()
+        assert whole
+    after = Processor(wanted, Fields("label"))
+    after.serve([partition])
+    Run(after, partition).feed(labels)
+
+    assert list(partition.models) == ["qda", "adaptive", "lda"]
+    assert partition.models["adaptive"].weights == pytest.approx(unchanged.model.weights)
+    expected = unchanged.partition.scores["adaptive"].log_loss
+    assert partition.scores["adaptive"].log_loss == pytest.approx(expected)
+    for model in (QDA(), LDA()):
+        assert_same_model(partition.models[model.kind], taught(model, pairs[30:]))
+        assert partition.scores[model.kind].scored == 0
+
+
+def test_a_restored_part_takes_the_settings_that_may_change():
+    pairs = samples(50)
+    partition = run(labelled(pairs)).partition
+    partition.configure(by_name([LDA(priors="uniform")]))
+    assert_same_model(partition.models["lda"], taught(LDA(priors="uniform"), pairs))

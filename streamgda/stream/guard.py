@@ -22,7 +22,7 @@ _FIRST_LOOK = 64
 
 
 @dataclass
-class Gate:
+class Guard:
     """Decides by the partition's own earlier events alone, so batches and workers agree."""
 
     features: set[Hashable] = field(default_factory=set)
@@ -118,12 +118,12 @@ class Gate:
 
 
 class _Novelties:
-    """The rows of a batch that have a feature or a class which the gate does not know."""
+    """The rows of a batch that have a feature or a class which the guard does not know."""
 
-    def __init__(self, events: Events, gate: Gate, sparse: bool, with_features: bool) -> None:
-        self._gate, self._events = gate, events
+    def __init__(self, events: Events, guard: Guard, sparse: bool, with_features: bool) -> None:
+        self._guard, self._events = guard, events
         names = [*events.table.numeric, *events.table.textual] if with_features else []
-        columns = [n for n, name in enumerate(names) if name not in gate.features]
+        columns = [n for n, name in enumerate(names) if name not in guard.features]
         self._names = [names[n] for n in columns]
         self._present = np.zeros((len(events), 0), bool)
         if columns:
@@ -131,13 +131,13 @@ class _Novelties:
             self._present = presence(events.table, sparse)[:, columns] & is_sample[:, None]
 
     def __iter__(self) -> Iterator[tuple[int, list[Hashable], Hashable | None]]:
-        """Each such row with its new features and class, as the gate stands when it is reached."""
-        gate, labels, classes = self._gate, self._events.labels, self._events.classes
+        """Each such row with its new features and class, as the guard stands when it is reached."""
+        guard, labels, classes = self._guard, self._events.labels, self._events.classes
         start, stop = 0, _FIRST_LOOK
         # Most novelties are in a stream's first rows, so look again at growing distances.
         while start < len(labels):
-            new_class = np.array([*(label not in gate.classes for label in classes), False])
-            new_name = np.array([name not in gate.features for name in self._names], bool)
+            new_class = np.array([*(label not in guard.classes for label in classes), False])
+            new_name = np.array([name not in guard.features for name in self._names], bool)
             if not new_class.any() and not new_name.any():
                 return
             novel = (self._present[start:stop] & new_name).any(axis=1) | new_class[
@@ -145,7 +145,7 @@ class _Novelties:
             ]
             for row in (start + np.flatnonzero(novel)).tolist():
                 columns = np.flatnonzero(self._present[row] & new_name).tolist()
-                names = [self._names[n] for n in columns if self._names[n] not in gate.features]
-                is_new = labels[row] != NO_LABEL and classes[labels[row]] not in gate.classes
+                names = [self._names[n] for n in columns if self._names[n] not in guard.features]
+                is_new = labels[row] != NO_LABEL and classes[labels[row]] not in guard.classes
                 yield row, names, classes[labels[row]] if is_new else None
             start, stop = stop, 4 * stop

@@ -25,7 +25,7 @@ class UnusableStreamError(StreamGDAError):
     """No event can be used, or none has the target."""
 
 
-class Findings:
+class Diagnosis:
     """What a run has seen of its events, for its messages."""
 
     def __init__(
@@ -86,12 +86,10 @@ class Findings:
             )
 
     def _misspelt_target(self) -> str | None:
-        """A field with the target's letters, in another case or order, that no option names."""
-        target = self._fields.target
-        letters = sorted(target.casefold())
-        alike = (n for n in self.names if len(n) == len(target) and sorted(n.casefold()) == letters)
-        meant = {*self._fields.only, *self._fields.ignore}
-        return None if target in self.names else next((n for n in alike if n not in meant), None)
+        """A field that is the target but for its letter case, and that no option names."""
+        target, meant = self._fields.target, {*self._fields.only, *self._fields.ignore}
+        alike = (n for n in self.names if n.casefold() == target.casefold() and n not in meant)
+        return None if target in self.names else next(alike, None)
 
     def advice(self, declared: Collection[Any] = ()) -> list[str]:
         """Notes on what was expected and has not come."""

@@ -1,0 +1,94 @@
+"""Samples and their predictions as rows of plain data, for while they wait for a label."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.steps import NO_LABEL, Predictions
+from streamgda.data.table import Table
+from streamgda.events.events import presence
+from streamgda.models.base import Model
+from streamgda.stream.baselines import BASELINES
+
+# One row for each sample: the label that each model and baseline predicted, and then, class by
+# class, each model's probability followed by its votes. Classes are the partition's, which only
+# grow, so a shorter row stays valid.
+Packed = NDArray[np.float64]
+Layout = dict[str, int]  # by model and baseline, how many numbers it has for one class
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def layout_of(models: Mapping[str, Model]) -> Layout:
+    return {name: 1 + model.voters for name, model in models.items()} | dict.fromkeys(BASELINES, 0)
+
+
+def pack(predictions: Mapping[str, Predictions], rows: NDArray[np.int64], layout: Layout) -> Packed:
+    classes = max(one.probabilities.shape[1] for one in predictions.values())
+    packed = np.zeros((len(rows), len(layout) + classes * sum(layout.values())), "<f8")
+    for name, (best, chances) in unpack(packed, layout).items():
+        best[:] = predictions[name].best[rows]
+        if layout[name]:
+            chances[:, 0] = predictions[name].probabilities[rows]
+            chances[:, 1:] = predictions[name].votes[rows]
+    return packed
+
+
+def unpack(packed: Packed, layout: Layout) -> dict[str, tuple[Packed, Packed]]:
+    """By name, the labels (rows,) and the probabilities and votes (rows, 1 + voters, classes)."""
+    width, start, views = sum(layout.values()), 0, {}
+    classes = (packed.shape[1] - len(layout)) // width
+    chances = packed[:, len(layout) :].reshape(len(packed), classes, width).transpose(0, 2, 1)
+    for column, (name, size) in enumerate(layout.items()):
+        views[name] = packed[:, column], chances[:, start : start + size]
+        start += size
+    return views
+
+
+def repack(packed: Packed, old: Layout, new: Layout) -> Packed:
+    """The same predictions for other models. One that was not there has predicted nothing."""
+    classes = (packed.shape[1] - len(old)) // sum(old.values())
+    moved = np.zeros((len(packed), len(new) + classes * sum(new.values())), "<f8")
+    before = unpack(packed, old)
+    for name, (best, chances) in unpack(moved, new).items():
+        best[:] = before[name][0] if name in old else NO_LABEL
+        if shared := min(old.get(name, 0), new[name]):
+            chances[:, :shared] = before[name][1][:, :shared]
+    return moved
+
+
+def to_rows(packed: Packed) -> list[bytes]:
+    rows: list[bytes] = packed.view(f"V{8 * packed.shape[1]}").ravel().tolist()
+    return rows
+
+
+def from_rows(rows: Sequence[bytes]) -> Packed:
+    size = max(map(len, rows), default=0)
+    data = b"".join([row.ljust(size, b"\0") for row in rows])
+    return np.frombuffer(data, "<f8").reshape(len(rows), size // 8)
+
+
+def pack_features(table: Table, sparse: bool) -> list[bytes]:
+    """Each row's features as bytes, which do not depend on the other rows of its batch."""
+    names = [*table.numeric, *table.textual]
+    columns: list[list[Any]] = table.numbers.T.tolist()
+    for values, codes in zip(table.categories, table.codes.T.tolist(), strict=True):
+        columns.append(list(map([*values, None].__getitem__, codes)))
+    kept = presence(table, sparse)
+    if sparse:  # where absence means zero, a gap has to be written down
+        kept[:, : len(table.numeric)] |= np.isnan(table.numbers)
+    order = sorted(range(len(names)), key=lambda column: str(names[column]))
+    names, kept = [names[column] for column in order], kept[:, order]
+    rows = zip(*(columns[column] for column in order), strict=True) if names else [()] * len(table)
+    if kept.all():
+        return [_encode(dict(zip(names, row, strict=True))) for row in rows]
+    return [
+        _encode(dict(compress(zip(names, row, strict=True), keep)))
+        for row, keep in zip(rows, kept.tolist(), strict=True)
+    ]
