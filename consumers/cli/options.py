@@ -129,8 +129,7 @@ def _read_priors(given: list[str] | None) -> dict[Any, float] | str | None:
 
 
 def _read_prior(text: str) -> tuple[Any, float]:
-    from streamgda.data.values import read_number
-    from streamgda.events.events import read_label
+    from streamgda.data.values import read_label, read_number
 
     written, _, share = text.rpartition("=")
     label, number = read_label(written), read_number(share)

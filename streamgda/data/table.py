@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgda.data.values import LARGEST, PLAIN_RULE, Category, ValueRule, read_value, too_large
+from streamgda.data.values import LARGEST, PLAIN_RULE, Category, ValueRule, too_large
 from streamgda.errors import BadValueError
 
 MISSING = -1
-PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as an Arrow column
 Reasons = dict[int, str]  # why a row cannot be used, by its position
 
 
@@ -23,6 +22,7 @@ class Coded(NamedTuple):
 
     codes: NDArray[np.integer[Any]]
     values: Sequence[Any]
+    declared: bool = False  # its source says that these are categories
 
 
 Column = NDArray[Any] | Sequence[Any] | Coded
@@ -53,13 +53,15 @@ class Table:
         numbers: dict[Hashable, NDArray[Any]] = {}
         texts: dict[Hashable, Coded] = {}
         reasons: Reasons = {}
+        declared = declared_columns(columns, rule)
+        if not declared <= rule.categorical:
+            rule = replace(rule, categorical=rule.categorical | declared)
         for name, column in columns.items():
-            declared = name in rule.categorical
-            plain = None if declared else _plain_numbers(column)
+            plain = _plain_numbers(column) if rule.measures(name) else None
             if plain is not None:
-                numbers[name] = plain
+                numbers[name] = rule.blank(plain)
                 continue
-            found, coded = _read_distinct(name, _encode(column), declared, reasons)
+            found, coded = _read_distinct(name, column, rule, reasons)
             if found is not None or not coded.values:
                 numbers[name] = np.full(size, np.nan) if found is None else found
             if coded.values:
@@ -70,6 +72,7 @@ class Table:
             list(texts),
             _stack([coded.codes for coded in texts.values()], size, np.int32),
             [coded.values for coded in texts.values()],
+            declared,
         )
         return table, table.out_of_range() | reasons
 
@@ -113,7 +116,8 @@ class Table:
                 known = categories[textual[name]]
                 moved = [known.setdefault(value, len(known)) for value in table.categories[column]]
                 codes[rows, textual[name]] = recode(table.codes[:, column], moved)
-        return cls(list(numeric), numbers, list(textual), codes, [*map(list, categories)])
+        declared = frozenset().union(*(table.declared for table in tables))
+        return cls(list(numeric), numbers, list(textual), codes, [*map(list, categories)], declared)
 
     def take(self, rows: ArrayLike | slice) -> Table:
         """Those rows, with only the categories that they use."""
@@ -126,7 +130,7 @@ class Table:
             present = codes[:, column] != MISSING
             used, codes[present, column] = np.unique(codes[present, column], return_inverse=True)
             categories.append([values[code] for code in used.tolist()])
-        return Table(self.numeric, self.numbers[chosen], self.textual, codes, categories)
+        return replace(self, numbers=self.numbers[chosen], codes=codes, categories=categories)
 
     def row(self, index: int) -> dict[Hashable, float | Category]:
         """One row, without its missing values."""
@@ -137,16 +141,48 @@ class Table:
         }
 
     def out_of_range(self) -> Reasons:
-        cells = self.numbers.ravel("K")
+        flat = self.numbers.ravel("K")
         with np.errstate(over="ignore"):
-            if np.einsum("i,i", cells, cells) < LARGEST**2:  # one pass, but a gap makes it NaN
+            if np.einsum("i,i", flat, flat) < LARGEST**2:  # one pass, but a gap makes it NaN
                 return {}
-        if max(-np.fmin.reduce(cells, initial=0), np.fmax.reduce(cells, initial=0)) <= LARGEST:
+        if max(-np.fmin.reduce(flat, initial=0), np.fmax.reduce(flat, initial=0)) <= LARGEST:
             return {}
         return {
             row: too_large(self.numeric[column], self.numbers[row, column])
             for row, column in np.argwhere(np.abs(self.numbers) > LARGEST)[::-1].tolist()
         }
+
+
+def encode(column: Any) -> Coded:
+    """Dictionary-encode a list, an array or a Polars series of text. Equal values share a code."""
+    if isinstance(column, Coded):
+        return column
+    if hasattr(column, "to_physical"):
+        import polars as pl
+
+        values = column.drop_nulls().unique(maintain_order=True)
+        codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(MISSING)
+        return Coded(codes.to_numpy(), values.to_list())
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        values, codes = np.unique(column, return_inverse=True)
+        return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
+    positions = _positions(column)
+    return Coded(
+        np.fromiter(map(positions.__getitem__, column), np.int64, len(column)), [*positions]
+    )
+
+
+def cells(column: Column) -> list[Any]:
+    """The column's values, row by row."""
+    if isinstance(column, Coded):
+        return [*map([*column.values, None].__getitem__, column.codes.tolist())]
+    return column.tolist() if isinstance(column, np.ndarray) else list(column)
+
+
+def declared_columns(columns: Mapping[Any, Column], rule: ValueRule) -> frozenset[Hashable]:
+    """The columns whose own type makes them categorical."""
+    typed = (name for name, c in columns.items() if isinstance(c, Coded) and c.declared)
+    return frozenset(typed) - rule.text if rule.exact_codes else frozenset()
 
 
 def recode(codes: NDArray[Any], new_codes: ArrayLike) -> NDArray[np.int32]:
@@ -187,30 +223,29 @@ def _plain_numbers(column: Column) -> NDArray[Any] | None:
         return None
 
 
-def _encode(column: Column) -> Coded:
-    if isinstance(column, Coded):
-        return column
+def _hashes_apart(column: NDArray[Any] | Sequence[Any]) -> bool:
+    """Whether values that are equal are read alike, which True and 1 are not."""
     if isinstance(column, np.ndarray) and column.dtype != object:
-        distinct, codes = np.unique(column, return_inverse=True)
-        return Coded(codes, list(distinct))
-    if not {*map(type, column)} <= {str, bool, type(None)}:
-        return Coded(np.arange(len(column)), list(column))  # hashing would join True and 1
-    positions = _positions(column)
-    found = map(positions.__getitem__, cast(Any, column))
-    return Coded(np.fromiter(found, np.int32, len(column)), list(positions))
+        return True
+    kinds = {*map(type, column)} - {str, type(None)}
+    return kinds <= {bool} or kinds <= {int, float}
 
 
 def _read_distinct(
-    name: Hashable, column: Coded, declared: bool, reasons: Reasons
+    name: Hashable, raw_column: Column, rule: ValueRule, reasons: Reasons
 ) -> tuple[NDArray[np.float64] | None, Coded]:
     """Apply the value rule once for each distinct value: the column's numbers and categories."""
+    if isinstance(raw_column, Coded) or _hashes_apart(raw_column):
+        column = encode(raw_column)
+    else:
+        column = Coded(np.arange(len(raw_column)), list(raw_column))
     numbers = np.full(len(column.values) + 1, np.nan)  # the last stands for MISSING
     codes = [MISSING] * len(column.values)
     categories: dict[Category, int] = {}
     faults: dict[int, str] = {}
     for code, raw in enumerate(column.values):
         try:
-            value = read_value(name, raw, declared)
+            value = rule.read(name, raw)
         except BadValueError as error:
             faults[code] = str(error)
             continue

@@ -10,11 +10,14 @@ import reprlib
 import unicodedata
 import uuid
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamgda.errors import BadValueError
 
@@ -28,21 +31,87 @@ MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"})
 _BOOLEAN_TEXT = {"true": True, "false": False}
 _LETTERED_CODE = re.compile(r"e\d|inf")  # programs print an exponent with its sign
 _NUMBER_TYPES = (float, int, numbers.Real, Decimal)
-_PRINTED_TYPES = (datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
+_EXACT = 2**53  # up to here a float holds every whole number
 
 
 @dataclass(frozen=True)
 class ValueRule:
-    """The settings that say how a model reads values."""
+    """The settings that say how a model reads values.
+
+    >>> rule = ValueRule(categorical=frozenset({"zone"}), missing=(-999,))
+    >>> [rule.read("zone", value) for value in (7, 7.0, "07", "NA", "", "-999.0")]
+    ['7', '7', '07', 'NA', None, None]
+    """
 
     categorical: frozenset[Hashable] = frozenset()
     sparse: bool = False
+    text: frozenset[Hashable] = frozenset()  # free text, carried as a category for the model
+    missing: tuple[Any, ...] = ()  # further values that mean a missing feature
+    exact_codes: bool = True  # off for models of format 1, which learnt "07" as "7"
 
     def read(self, name: Hashable, value: Any) -> float | Category | None:
-        return read_value(name, value, name in self.categorical)
+        if self.missing and self._means_missing(value):
+            return None
+        if name in self.text:
+            return _read_text(name, value)
+        declared = name in self.categorical
+        if declared and self.exact_codes and isinstance(value, str):
+            text = _tidy(value)
+            return _BOOLEAN_TEXT.get(text.lower(), text) if text else None
+        return read_value(name, value, declared)
+
+    def label(self, name: str, raw: Any) -> Hashable | None:
+        """The class that a value of the target `name` stands for, or None if it is missing.
+
+        >>> rule = ValueRule(categorical=frozenset({"code"}))
+        >>> [rule.label("code", raw) for raw in (1.0, "1", "01", "1.1", "1.10", "NA")]
+        [1, 1, '01', 1.1, '1.10', 'NA']
+        """
+        if not (name in self.categorical and self.exact_codes and isinstance(raw, str)):
+            return read_label(raw, name)
+        text = _tidy(raw)
+        if is_missing_text(text):
+            return None if not text or self._means_missing(text) else text
+        with suppress(BadValueError):
+            label = read_label(text, name)
+            if isinstance(label, bool) or str(label) == text:
+                return label
+        return text
+
+    def measures(self, name: Hashable) -> bool:
+        """Whether the feature's numbers are read as numbers."""
+        return name not in self.categorical and name not in self.text
+
+    def blank(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """The numbers, or a copy with NaN for those that mean missing."""
+        if not self._missing_numbers:
+            return numbers
+        with np.errstate(over="ignore"):  # -999.9 is another number in float32
+            codes = np.array(self._missing_numbers, np.result_type(numbers.dtype, 0.0))
+        found = np.isin(numbers, codes)
+        return np.where(found, np.nan, numbers) if found.any() else numbers
+
+    def _means_missing(self, value: Any) -> bool:
+        if isinstance(value, str | bool | np.bool_):
+            text = _tidy(str(value)).lower()
+            return text in self._missing_words or read_number(text) in self._missing_numbers
+        number = float(value) if isinstance(value, Decimal) else value
+        return isinstance(number, _NUMBER_TYPES) and number in self._missing_numbers
+
+    @cached_property
+    def _missing_words(self) -> list[str]:
+        return [_tidy(str(value)).lower() for value in self.missing]
+
+    @cached_property
+    def _missing_numbers(self) -> list[float]:
+        return [number for number in map(read_number, self._missing_words) if number is not None]
 
 
 PLAIN_RULE = ValueRule()
+
+
+def _tidy(text: str) -> str:
+    return str(unicodedata.normalize("NFC", text.strip()))
 
 
 def is_missing_text(text: str) -> bool:
@@ -71,33 +140,67 @@ def read_value(name: Hashable, value: Any, declared: bool = False) -> float | Ca
     if type(value) is float and abs(value) <= LARGEST and not declared:
         return value
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value.strip())
+        text = _tidy(value)
         lowered = text.lower()
         if lowered in MISSING_TEXT:
             return None
         number = read_number(text)
         if number is None or (declared and _LETTERED_CODE.search(lowered)):
-            return _BOOLEAN_TEXT.get(lowered, str(text))
+            return _BOOLEAN_TEXT.get(lowered, text)
         if declared and text.isdecimal():
             return text.lstrip("0") or "0"  # long codes differ past a float's last digit
         return _read_real(name, number, declared)
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        exact = value.astype(f"{value.dtype.kind}8[us]").item()  # as Python's own types spell it
-        return None if np.isnat(value) else read_value(name, exact, declared)
-    if isinstance(value, _NUMBER_TYPES):
+    if isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64):
         return _read_real(name, value, declared)
     if is_null(value):
         return None
-    if isinstance(value, enum.Enum):
-        return read_value(name, value.value, declared)
-    if isinstance(value, _PRINTED_TYPES):
-        return str(value).removesuffix(" 00:00:00")  # a DataFrame's dates are midnights
+    if (scalar := plain(value)) is not value:
+        return read_value(name, scalar, declared)
     raise BadValueError(
         f"feature {name!r} is {reprlib.repr(value)}, a {type(value).__name__}; "
         "give a number, text, a boolean or None"
     )
+
+
+def plain(value: Any) -> Any:
+    """The number or text that stands for a value of a type that JSON lacks, or else the value.
+
+    >>> plain(datetime.timedelta(minutes=2)), plain(datetime.datetime(2024, 1, 31))
+    (120.0, '2024-01-31')
+    """
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.date | datetime.time | uuid.UUID):
+        return str(value).removesuffix(" 00:00:00")  # a DataFrame's dates are midnights
+    if isinstance(value, bytes):  # some writers do not mark their text as such
+        return value.decode(errors="backslashreplace")
+    return value.value if isinstance(value, enum.Enum) else value
+
+
+def read_label(raw: Any, name: str = "label") -> Hashable | None:
+    """The class that a value stands for, or None if it is missing.
+
+    >>> [read_label(raw) for raw in (1, 1.0, "1", "2.5", "spam", "TRUE", "n/a")]
+    [1, 1, 1, 2.5, 'spam', True, None]
+    """
+    value = read_value(name, raw)
+    if not isinstance(value, float) or not value.is_integer():
+        return value
+    if abs(value) < _EXACT:
+        return int(value)
+    with suppress(ValueError):
+        value = int(raw)
+    return int(value) if abs(value) < 2**63 else str(int(value))
+
+
+def _read_text(name: Hashable, value: Any) -> str | None:
+    if not isinstance(value, str):
+        value = plain(value) if isinstance(value, bytes) else read_value(name, value, declared=True)
+    return None if value is None else str(value).strip() or None
 
 
 def _read_real(name: Hashable, value: Any, declared: bool) -> float | str | None:

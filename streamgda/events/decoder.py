@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.steps import NO_LABEL
-from streamgda.data.table import Coded, Table
-from streamgda.data.values import LARGEST_WEIGHT, ValueRule, check_weight
+from streamgda.data.table import Coded, Table, cells, declared_columns, encode
+from streamgda.data.values import LARGEST_WEIGHT, ValueRule, check_weight, read_number
 from streamgda.errors import BadValueError
 from streamgda.events.blocks import Block, Columns, Documents, Record
-from streamgda.events.documents import Row, read_documents
+from streamgda.events.documents import Unusable, read_documents
 from streamgda.events.events import (
     LABEL,
     REJECTED,
@@ -27,34 +27,30 @@ from streamgda.events.events import (
     Problem,
     presence,
     read_id,
-    read_label,
 )
 from streamgda.events.fields import Fields
+from streamgda.events.flatten import Row, any_nested
 from streamgda.events.uniform import read_uniform
 
 MAX_CELLS = 2**22  # in one table: a single wide event widens every row beside it
-
-Unusable = dict[int, Problem | None]  # by row; None stands for a tombstone
 
 
 class Decoder:
     """Applies the field options and the value rule. No event affects how another is read."""
 
     def __init__(self, fields: Fields, rule: ValueRule, labels_topic: str | None) -> None:
-        self.fields = fields
-        self.rule = rule
-        self.categorical = rule.categorical
+        self.fields, self.rule, self.labels_topic = fields, rule, labels_topic
         self.sparse = rule.sparse
-        self.labels_topic = labels_topic
         self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))
+
+    @property
+    def categorical(self) -> frozenset[Hashable]:
+        return self.rule.categorical
 
     def decode(self, block: Block) -> Iterator[Events]:
         """The block's events in order: one batch, or several if they are very wide."""
         if isinstance(block, Columns):
-            events = replace(
-                self._from_columns(self._below_root(block), len(block.lines)), lines=block.lines
-            )
-            yield _with_broken_lines(events, block.broken) if block.broken else events
+            yield from self._decode_table(block)
             return
         values = block.values if isinstance(block, Documents) else [r.value for r in block]
         records = None if isinstance(block, Documents) else block
@@ -67,12 +63,27 @@ class Decoder:
         for start, stop, names in _narrow_runs(rows, 0, len(rows)):
             run = slice(start, stop)
             mine = {row - start: why for row, why in unusable.items() if start <= row < stop}
-            yield _placed(
-                self._from_rows(rows[run], names, mine, records and records[run]), block, run
-            )
+            events = self._from_rows(rows[run], names, mine, records and records[run])
+            yield _placed(events, block, run)
 
     def table(self, rows: Sequence[Row]) -> tuple[Table, dict[int, str]]:
         return Table.from_rows(rows, self.rule)
+
+    def _decode_table(self, block: Columns) -> Iterator[Events]:
+        columns, prefix = block.columns, f"{self.fields.root}."
+        typed = declared_columns(columns, self.rule)
+        declared = frozenset(n.removeprefix(prefix) if isinstance(n, str) else n for n in typed)
+        if not declared <= self.categorical:
+            self.rule = replace(self.rule, categorical=self.categorical | declared)
+        if self.fields.root or any(any_nested(c) for c in columns.values() if type(c) is list):
+            rows = zip(*map(cells, columns.values()), strict=True)
+            documents = [dict(zip(columns, row, strict=True)) for row in rows]
+            *batches, last = self.decode(Documents(documents, block.lines))
+        else:
+            batches = []
+            last = replace(self._from_columns(columns, len(block.lines)), lines=block.lines)
+        for events in (*batches, _with_broken_lines(last, block.broken) if block.broken else last):
+            yield replace(events, table=replace(events.table, declared=declared))
 
     def _label_rows(self, records: Sequence[Record]) -> list[int]:
         if self.labels_topic is None:
@@ -80,13 +91,7 @@ class Decoder:
         return [row for row, record in enumerate(records) if record.topic == self.labels_topic]
 
     def _is_measured(self, name: str) -> bool:
-        return self._role(name) == "feature" and name not in self.categorical
-
-    def _below_root(self, block: Columns) -> Mapping[str, Any]:
-        """A table need not have the root: one that lacks it is taken to be flat already."""
-        prefix = f"{self.fields.root}."
-        below = {k[len(prefix) :]: v for k, v in block.columns.items() if k.startswith(prefix)}
-        return below if self.fields.root and below else block.columns
+        return self._role(name) == "feature" and self.rule.measures(name)
 
     def _from_columns(
         self, columns: Mapping[str, Any], size: int, records: Sequence[Record] | None = None
@@ -94,8 +99,7 @@ class Decoder:
         features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
         others = {k: v for k, v in columns.items() if k not in features}
         table, reasons = Table.from_columns(features, size, self.rule)
-        bare = np.asarray(~presence(table, sparse=False).any(axis=1))
-        return replace(self._assemble(table, reasons, bare, others, {}, records), names=[*columns])
+        return self._assemble(table, reasons, others, [*columns], {}, records)
 
     def _from_rows(
         self,
@@ -111,45 +115,43 @@ class Decoder:
         }
         for row in self._label_rows(records or ()):
             rows[row] = {}
-        sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-        for row in np.flatnonzero(sizes > MAX_FEATURES).tolist():
-            reason = f"{sizes[row]:,} features are past the limit of {MAX_FEATURES:,}"
-            rows[row], unusable[row] = {}, Problem("too_wide", f"{reason}; use --field or --ignore")
+        for row, features in enumerate(rows if len(names) > MAX_FEATURES else ()):
+            if len(features) > MAX_FEATURES:
+                reason = f"{len(features):,} features are past the limit of {MAX_FEATURES:,}"
+                rows[row] = {}
+                unusable[row] = Problem("too_wide", f"{reason}; use --field or --ignore")
         table, reasons = self.table(rows)
-        filled = sizes if self.sparse else presence(table, sparse=False).sum(axis=1)
-        bare = filled == 0
-        if records is not None and self.fields.target in others:
-            # A label often repeats its key in a field, which does not make it a sample.
-            for row in np.flatnonzero(filled == 1).tolist():
-                key, labelled = records[row].key, others[self.fields.target][row] is not None
-                if (
-                    key
-                    and labelled
-                    and key.decode(errors="replace") in map(read_id, rows[row].values())
-                ):
-                    bare[row] = True
-        events = self._assemble(table, reasons, bare, others, unusable, records)
-        return replace(events, names=[*map(str, names)])
+        return self._assemble(table, reasons, others, names, unusable, records, rows)
 
     def _assemble(
         self,
         table: Table,
         reasons: Mapping[int, str],
-        bare: NDArray[np.bool_],
         others: Mapping[Any, Any],
+        names: list[Any],
         unusable: Unusable,
         records: Sequence[Record] | None,
+        rows: Sequence[Row] = (),
     ) -> Events:
         """Add labels, ids and weights to the features, and settle what each row is."""
-        size, fields = len(bare), self.fields
+        size, fields = len(table), self.fields
         found: Unusable = {row: Problem("bad_value", reason) for row, reason in reasons.items()}
-        labels, classes = _read_labels(others.get(fields.target), size, fields.target, found)
+        labels, classes = self._read_labels(others.get(fields.target), size, found)
         weights = _read_weights(others.get(fields.weight), size, fields.weight, found)
         ids = _read_ids(others.get(fields.id_field), records)
         for name, column in others.items():
             if (role := self._role(name)) in ("target", "id"):
                 _reject_nested(name, column, getattr(fields, role) or fields.id_field, found)
         found |= unusable
+        filled = presence(table, sparse=False).sum(axis=1)
+        if self.sparse and rows:  # the zeros that stand for absent fields were not written
+            numeric = set(table.numeric)
+            filled -= np.array([len(numeric) - len(numeric.intersection(row)) for row in rows])
+        bare = filled == 0
+        for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist() if records else ():
+            # A label often repeats its key in a field, which does not make it a sample.
+            if records and (key := records[row].key):
+                bare[row] = _holds(table.row(row), key.decode(errors="replace"), self.sparse)
         for row in np.flatnonzero(bare).tolist():
             if labels[row] == NO_LABEL:
                 reason = f"the event has no features, and no label in {fields.target!r}"
@@ -161,7 +163,32 @@ class Decoder:
         kinds[list(found)] = [REJECTED if why else TOMBSTONE for why in found.values()]
         labels[list(found)] = NO_LABEL
         problems = {row: why for row, why in found.items() if why}
-        return Events(table, kinds, labels, classes, weights, ids, problems, ())
+        return Events(table, kinds, labels, classes, weights, ids, problems, [*map(str, names)])
+
+    def _read_labels(
+        self, column: Any, size: int, found: Unusable
+    ) -> tuple[NDArray[np.int64], list[Hashable]]:
+        if column is None:
+            return np.full(size, NO_LABEL), []
+        codes, values, _ = encode(column)
+        classes: dict[Hashable, int] = {}
+        lookup = np.full(len(values) + 1, NO_LABEL)  # the last entry answers the code -1
+        bad: dict[int, Problem] = {}
+        for code, value in enumerate(values):
+            try:
+                if (label := self.rule.label(self.fields.target, value)) is not None:
+                    lookup[code] = classes.setdefault(label, len(classes))
+            except BadValueError as error:
+                bad[code] = Problem("bad_label", str(error))
+        if bad:
+            for row in np.flatnonzero(np.isin(codes, list(bad))).tolist():
+                found[row] = bad[codes[row]]
+        return lookup[codes], list(classes)
+
+
+def _holds(features: Row, key: str, sparse: bool) -> bool:
+    number = read_number(key)
+    return any(v in (key, number) for v in features.values() if v or not sparse)
 
 
 def _placed(events: Events, block: Documents | Sequence[Record], run: slice) -> Events:
@@ -169,9 +196,8 @@ def _placed(events: Events, block: Documents | Sequence[Record], run: slice) -> 
     if isinstance(block, Documents):
         return replace(events, lines=block.lines[run])
     records = block[run]
-    return replace(
-        events, records=records, times=np.array([r.timestamp for r in records], np.int64)
-    )
+    times = np.array([record.timestamp for record in records], np.int64)
+    return replace(events, records=records, times=times)
 
 
 def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, int, list[Any]]]:
@@ -184,38 +210,6 @@ def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, 
     else:
         yield from _narrow_runs(rows, start, (start + stop) // 2)
         yield from _narrow_runs(rows, (start + stop) // 2, stop)
-
-
-def _coded(column: Any) -> tuple[NDArray[Any], Sequence[Any]]:
-    """Each row's index among the column's distinct values, or -1; and those values."""
-    if isinstance(column, Coded):
-        return column.codes, column.values
-    if isinstance(column, np.ndarray) and column.dtype != object:
-        values, codes = np.unique(column, return_inverse=True)
-        return codes, values.tolist()
-    index = {value: code for code, value in enumerate(dict.fromkeys(column))}
-    return np.fromiter(map(index.__getitem__, column), np.int64, len(column)), list(index)
-
-
-def _read_labels(
-    column: Any, size: int, name: str, found: Unusable
-) -> tuple[NDArray[np.int64], list[Hashable]]:
-    if column is None:
-        return np.full(size, NO_LABEL), []
-    codes, values = _coded(column)
-    classes: dict[Hashable, int] = {}
-    lookup = np.full(len(values) + 1, NO_LABEL)  # the last entry answers the code -1
-    bad: dict[int, Problem] = {}
-    for code, value in enumerate(values):
-        try:
-            if (label := read_label(value, name)) is not None:
-                lookup[code] = classes.setdefault(label, len(classes))
-        except BadValueError as error:
-            bad[code] = Problem("bad_label", str(error))
-    if bad:
-        for row in np.flatnonzero(np.isin(codes, list(bad))).tolist():
-            found[row] = bad[codes[row]]
-    return lookup[codes], list(classes)
 
 
 def _read_weights(column: Any, size: int, name: Any, found: Unusable) -> NDArray[np.float64]:
@@ -243,15 +237,13 @@ def _read_ids(column: Any, records: Sequence[Record] | None) -> NDArray[np.objec
         ]
     if column is None:
         return None
-    if isinstance(column, Coded):
-        column = np.array([*column.values, None], object)[column.codes]
-    return np.array(column, object)
+    return np.array(cells(column) if isinstance(column, Coded) else column, object)
 
 
 def _reject_nested(name: Any, column: Any, expected: str | None, found: Unusable) -> None:
     if name == expected:
         return
-    codes, values = _coded(column)
+    codes, values, _ = encode(column)
     present = np.array([*(read_id(value) is not None for value in values), False])
     problem = Problem("bad_label", f"{expected!r} must be a single value, but holds {name!r}")
     found.update(dict.fromkeys(np.flatnonzero(present[codes]).tolist(), problem))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.table import Table
-from streamgda.data.values import is_missing_text, read_value
+from streamgda.data.values import is_missing_text, is_null
 from streamgda.events.blocks import Record
 
 # What an event is. A sample has features and may have a label; a label has only an id.
 SAMPLE, LABEL, TOMBSTONE, REJECTED = range(4)
-
-_EXACT = 2**53  # up to here a float holds every whole number
+# What a change event did to the row of a database that its id names.
+NO_CHANGE, INSERT, UPDATE, DELETE = range(4)
 
 
 class Problem(NamedTuple):
@@ -54,6 +53,7 @@ class Events:
     lines: NDArray[np.int64] | None = None
     records: Sequence[Record] | None = None
     times: NDArray[np.int64] | None = None  # of the records, in milliseconds
+    changes: NDArray[np.int8] | None = None  # None if there are no change events
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -84,30 +84,15 @@ class Events:
             lines=cut(self.lines),
             records=cut(self.records),
             times=cut(self.times),
+            changes=cut(self.changes),
         )
-
-
-def read_label(raw: Any, name: str = "label") -> Hashable | None:
-    """The class that a value stands for, or None if it is missing.
-
-    >>> [read_label(raw) for raw in (1, 1.0, "1", "2.5", "spam", "TRUE", "n/a")]
-    [1, 1, 1, 2.5, 'spam', True, None]
-    """
-    value = read_value(name, raw)
-    if not isinstance(value, float) or not value.is_integer():
-        return value
-    if abs(value) < _EXACT:
-        return int(value)
-    with suppress(ValueError):
-        value = int(raw)
-    return int(value) if abs(value) < 2**63 else str(int(value))
 
 
 def read_id(raw: Any) -> str | None:
     """The text by which an id is matched, so that a field's 7 and a key's "7" are the same."""
     if isinstance(raw, str):
         return None if is_missing_text(raw) else raw
-    if raw is None or raw != raw:
+    if raw is None or (type(raw) is not int and is_null(raw)):
         return None
     return str(int(raw) if isinstance(raw, float) and raw.is_integer() else raw)
 

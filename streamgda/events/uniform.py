@@ -10,25 +10,26 @@ from typing import Any
 import msgspec
 import numpy as np
 
-_MOST_FIELDS = 256
+_MOST_FIELDS = 4096
+_NUMBER = float | None
 _SCALAR = int | float | str | bool | None
 
 
 def read_uniform(
     values: Sequence[Any], is_measured: Callable[[str], bool]
 ) -> dict[str, Any] | None:
-    """The values by column, or None unless all are like the first, with two or more numbers.
+    """The values by column, or None unless all are like the first.
 
     Parsing against that one shape checks names and types on the way and makes no dicts.
     `is_measured` tells the fields whose numbers may be rounded to floats.
     """
     try:
-        first = msgspec.json.decode(values[0], type=dict)
-        numeric = tuple(type(v) in (int, float) and is_measured(k) for k, v in first.items())
-        if sum(numeric) < 2 or len(first) > _MOST_FIELDS:
+        first = msgspec.json.decode(values[0], type=dict[str, _SCALAR])
+        if len(first) > _MOST_FIELDS or all(value is None for value in first.values()):
             return None
+        numeric = tuple(type(v) in (int, float) and is_measured(k) for k, v in first.items())
         rows = list(map(_parser(tuple(first), numeric), values))
-    except (ValueError, TypeError, IndexError, RecursionError, msgspec.DecodeError):
+    except (ValueError, TypeError, IndexError, RecursionError):
         return None
     columns = (map(attrgetter(f"f{n}"), rows) for n in range(len(first)))
     return {
@@ -39,7 +40,7 @@ def read_uniform(
 
 @lru_cache(16)
 def _parser(names: tuple[str, ...], numeric: tuple[bool, ...]) -> Callable[[Any], Any]:
-    slots: list[Any] = [(f"f{n}", float if number else _SCALAR) for n, number in enumerate(numeric)]
+    slots: list[Any] = [(f"f{n}", _NUMBER if it else _SCALAR) for n, it in enumerate(numeric)]
     shape = msgspec.defstruct(
         "Shape",
         slots,

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from streamgda.data.table import Coded
+from streamgda.data.values import plain
 from streamgda.errors import StreamGDAError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 
@@ -110,6 +111,7 @@ def _json_values(column: Any, numbers: bool) -> list[Any]:
 
 
 def _json_value(value: Any, numbers: bool) -> Any:
+    value = plain(value)
     if isinstance(value, float) and math.isinf(value):
         return str(value)  # JSON has no infinity, and null would hide it
     if numbers and isinstance(value, str) and _JSON_NUMBER.fullmatch(value):

@@ -11,10 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamgda.data.table import Coded
+from streamgda.data.table import Coded, encode
 from streamgda.events.blocks import Columns
 from streamgda.files.base import FileError, Known, Reader, Spelling
-from streamgda.files.frames import encode
 from streamgda.files.header import find_header
 from streamgda.files.rows import Cells, split_block, utf8
 from streamgda.files.spelling import (
@@ -185,8 +184,12 @@ def _numbers(cells: pl.Series) -> NDArray[np.float64] | None:
 
 def _text(cells: pl.Series, spelling: Spelling | None) -> Coded:
     """The cells as text, for the value rule to read. Each distinct one is tidied once."""
-    codes, values = encode(cells)
-    values = values.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    codes, distinct, _ = encode(cells)
+    values = (
+        pl.Series(distinct, dtype=pl.String)
+        .str.normalize("NFC")
+        .str.replace_all("\xa0", " ", literal=True)
+    )
     values = values.str.strip_chars().str.strip_chars_end("\0")
     if spelling is not None:
         values = respell(values, spelling)

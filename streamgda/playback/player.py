@@ -12,6 +12,7 @@ from typing import Any
 import narwhals
 import numpy as np
 
+from streamgda.data.frames import read_frame
 from streamgda.data.steps import Steps
 from streamgda.data.table import Table
 from streamgda.data.values import PLAIN_RULE
@@ -242,9 +243,13 @@ def _leading(block: Block) -> Block:
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:
     """Blocks of records, or of dicts, (x, y) pairs and JSON texts, numbered from 1."""
     frame = narwhals.from_native(events, eager_only=True, pass_through=True)
-    rows = frame.iter_rows(named=True) if isinstance(frame, narwhals.DataFrame) else events
+    if isinstance(frame, narwhals.DataFrame):
+        for start in range(0, len(frame), _BLOCK_SIZE):
+            part = frame[start : start + _BLOCK_SIZE]
+            yield Columns(read_frame(part), start + 1 + np.arange(len(part)))
+        return
     # Each event is copied as it comes, since a generator may reuse one dict.
-    copies = (_as_document(event, target) for event in rows)
+    copies = (_as_document(event, target) for event in events)
     seen = 0
     while batch := list(islice(copies, _BLOCK_SIZE)):
         for are_records, run in groupby(batch, key=lambda event: isinstance(event, Record)):

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.values import read_label
 from streamgda.errors import BadValueError, ModelFileError
-from streamgda.events.events import read_label
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
 from streamgda.models.settings import MUTABLE

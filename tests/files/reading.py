@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from streamgda.data.table import Table
+from streamgda.data.values import ValueRule
 from streamgda.events.blocks import Columns, Documents
 from streamgda.files.source import open_source
 
@@ -25,7 +26,8 @@ def read(path, **options):
         content = Content(notes=source.notes, categorical=source.categorical, kind=source.kind)
         for block in source.blocks():
             if isinstance(block, Columns):
-                table, _ = Table.from_columns(block.columns, len(block.lines), source.categorical)
+                rule = ValueRule(frozenset(source.categorical))
+                table, _ = Table.from_columns(block.columns, len(block.lines), rule)
                 content.broken |= block.broken
             elif isinstance(block, Documents):
                 table, _ = Table.from_rows([msgspec.json.decode(v) for v in block.values])

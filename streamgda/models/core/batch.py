@@ -9,8 +9,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.table import PANDAS_INDEX, Column, Reasons, Table
-from streamgda.data.values import check_label, check_weight
+from streamgda.data.frames import all_numbers, read_frame, read_series
+from streamgda.data.table import Coded, Reasons, Table, cells, encode
+from streamgda.data.values import ValueRule, check_label, check_weight
 from streamgda.errors import BadValueError
 from streamgda.kernels.state import Floats, Integers
 from streamgda.models.core.schema import Schema
@@ -95,8 +96,9 @@ def _read_array(data: Any, schema: Schema) -> tuple[Table, Reasons]:
             f"a batch needs rows of equal length, but this one has the shape {matrix.shape}"
         )
     names = schema.name_columns(matrix.shape[1])
-    if matrix.dtype.kind in "fiu" and schema.rule.categorical.isdisjoint(names):
-        return Table.from_numbers(names, matrix.astype(np.float64, copy=False)), {}
+    if matrix.dtype.kind in "fiu" and _takes_matrix(schema.rule, names):
+        numbers = schema.rule.blank(matrix).astype(np.float64, copy=False)
+        return Table.from_numbers(names, numbers), {}
     return Table.from_columns(dict(enumerate(matrix.T)), len(matrix), schema.rule)
 
 
@@ -114,41 +116,25 @@ def _as_frame(data: Any) -> nw.DataFrame[Any]:
 
 
 def _read_frame(frame: nw.DataFrame[Any], schema: Schema) -> tuple[Table, Reasons]:
-    if frame.implementation.is_pyarrow():
-        frame = frame.drop([name for name in frame.columns if name.startswith(PANDAS_INDEX)])
-    names = frame.columns
+    names, rule = frame.columns, schema.rule
     schema.check_not_positional(names)
-    numbers = _all_numbers(frame) if names and schema.rule.categorical.isdisjoint(names) else None
+    numbers = all_numbers(frame) if _takes_matrix(rule, names) and not rule.missing else None
     if numbers is not None:
         return Table.from_numbers(names, numbers), {}
-    columns = {column.name: _values(column) for column in frame.iter_columns()}
-    return Table.from_columns(columns, len(frame), schema.rule)
+    return Table.from_columns(read_frame(frame), len(frame), rule)
 
 
-def _all_numbers(frame: nw.DataFrame[Any]) -> Any:
-    """A frame of nothing but numbers as one matrix, which is far quicker than column by column."""
-    native = frame.to_native()
-    if frame.implementation.is_pandas_like():
-        plain = all(dtype.kind in "fiu" for dtype in set(native.dtypes))
-        return native.to_numpy(np.float64) if plain else None
-    if frame.implementation.is_polars():
-        dtypes, double = set(native.dtypes), nw.get_native_namespace(frame).Float64
-        if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
-            return (native if dtypes == {double} else native.cast(double)).to_numpy()
-    return None
-
-
-def _values(series: nw.Series[Any]) -> Column:
-    whole = series.dtype.is_integer() and series.dtype not in (nw.Int128, nw.UInt128)
-    plain = series.dtype.is_float() or (whole and not series.null_count())
-    return series.to_numpy() if plain else series.to_list()
+def _takes_matrix(rule: ValueRule, names: Sequence[Hashable]) -> bool:
+    return (rule.categorical | rule.text).isdisjoint(names)
 
 
 def _one_dimensional(data: Any, size: int, what: str) -> Any:
     """A numeric array, or else a list."""
     series = nw.from_native(data, series_only=True, pass_through=True)
-    values = _values(series) if isinstance(series, nw.Series) else data
-    if isinstance(values, np.ndarray):
+    values: Any = read_series(series) if isinstance(series, nw.Series) else data
+    if isinstance(values, Coded):
+        values = cells(values)
+    elif isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise BadValueError(f"the {what} have the shape {values.shape}; give one for each row")
         if values.dtype.kind not in "fiu" or np.ma.isMaskedArray(values):
@@ -169,22 +155,18 @@ def _one_dimensional(data: Any, size: int, what: str) -> Any:
 def read_labels(data: Any, size: int) -> tuple[Integers, list[Any]]:
     """Each row's index into a list of labels, which may hold some that no row has."""
     labels = _one_dimensional(data, size, "labels")
-    if isinstance(labels, np.ndarray):
-        if size and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 4096:
-            return labels.astype(np.int64, copy=False), list(range(int(labels.max()) + 1))
-        distinct, codes = np.unique(labels, return_inverse=True)
-        classes = distinct.tolist()
-    else:
-        try:
-            slots = {label: slot for slot, label in enumerate(dict.fromkeys(labels))}
-        except TypeError:
-            for label in labels:
-                check_label(label)
-            raise
-        classes, codes = list(slots), np.fromiter(map(slots.__getitem__, labels), np.int64, size)
+    whole = size and isinstance(labels, np.ndarray) and labels.dtype.kind in "iu"
+    if whole and 0 <= labels.min() <= labels.max() < 4096:
+        return labels.astype(np.int64, copy=False), list(range(int(labels.max()) + 1))
+    try:
+        codes, classes, _ = encode(labels)
+    except TypeError:
+        for label in labels:
+            check_label(label)
+        raise
     for label in classes:
         check_label(label)
-    return codes, classes
+    return codes.astype(np.int64, copy=False), list(classes)
 
 
 def read_weights(data: Any, size: int) -> Floats:

@@ -1,0 +1,46 @@
+"""The columns of pandas, Polars and Arrow frames, in the forms that a table is made from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from streamgda.data.table import Column, encode
+
+_PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as a column
+
+
+def read_frame(data: Any) -> dict[Any, Column]:
+    columns = nw.from_native(data, eager_only=True).iter_columns()
+    return {c.name: read_series(c) for c in columns if not str(c.name).startswith(_PANDAS_INDEX)}
+
+
+def read_series(series: nw.Series[Any]) -> Column:
+    """Whole numbers stay exact, since they may be ids or codes."""
+    dtype, gaps = series.dtype, series.null_count()
+    if dtype.is_float() or (
+        dtype.is_integer() and not gaps and dtype not in (nw.Int128, nw.UInt128)
+    ):
+        return series.to_numpy()
+    typed = dtype in (nw.Categorical, nw.Enum)
+    if series.implementation.is_polars() and (typed or dtype == nw.String):
+        return encode(series.cast(nw.String).to_native())._replace(declared=typed)
+    values = series.to_list()
+    if gaps and series.implementation.is_pandas_like():  # which has four kinds of null
+        values = [None if gap else v for v, gap in zip(values, series.is_null(), strict=True)]
+    return encode(values)._replace(declared=True) if typed else values
+
+
+def all_numbers(frame: nw.DataFrame[Any]) -> Any:
+    """A frame of nothing but numbers as one matrix, which is far quicker than column by column."""
+    native = frame.to_native()
+    if frame.implementation.is_pandas_like():
+        plain = all(dtype.kind in "fiu" for dtype in set(native.dtypes))
+        return native.to_numpy(np.float64) if plain else None
+    if frame.implementation.is_polars() and frame.columns:
+        dtypes, double = set(native.dtypes), nw.get_native_namespace(frame).Float64
+        if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+            return (native if dtypes == {double} else native.cast(double)).to_numpy()
+    return None
