@@ -211,7 +211,7 @@ def _stack(columns: list[NDArray[Any]], size: int, dtype: Any) -> NDArray[Any]:
 
 def _plain_numbers(column: Column) -> NDArray[Any] | None:
     """The column as an array, if it holds nothing but numbers and None."""
-    if isinstance(column, Coded):
+    if isinstance(column, Coded) or (len(column) and isinstance(column[0], str)):
         return None
     if isinstance(column, np.ndarray) and column.dtype != object:
         return column if column.dtype.kind in "fiu" else None

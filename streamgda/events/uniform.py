@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-_MOST_FIELDS = 4096
+_MOST_FIELDS = 1024
 _NUMBER = float | None
 _SCALAR = int | float | str | bool | None
 

@@ -1,5 +1,6 @@
 """Parquet files. A row's number, counted from 1, stands in for its line."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -25,6 +26,9 @@ class Parquet(Reader):
         if not self._rows:
             raise FileError("the file has no rows")
         self.progress = lambda: self._done / self._rows
+        codes = pl.selectors.by_name(_pandas_categories(file), require_all=False)
+        self._scan = self._scan.cast({codes & pl.selectors.integer(): pl.String})
+        self._scan = self._scan.cast({codes & pl.selectors.string(): pl.Categorical})
         sample = _collect(self._scan.head(SAMPLE_ROWS))
         self._width = int(sample.estimated_size()) // (8 * sample.height)  # nested cells count too
         self.categorical = classify(sample.select(pl.selectors.string()).to_dict(), {})[1]
@@ -39,6 +43,15 @@ class Parquet(Reader):
                 lines = self._done + 1 + np.arange(frame.height)
                 self._done += frame.height
                 yield Columns(read_frame(frame), lines)
+
+
+def _pandas_categories(file: BinaryIO) -> list[str]:
+    """Only pandas' own metadata tells that a column of whole numbers was a category."""
+    try:
+        columns = json.loads(pl.read_parquet_metadata(file)["pandas"])["columns"]
+        return [c["field_name"] for c in columns if c["pandas_type"] == "categorical"]
+    except (LookupError, TypeError, ValueError):
+        return []
 
 
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:

@@ -10,7 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamgda.events.blocks import Columns, Documents, Record
+from streamgda.data.values import ValueRule
+from streamgda.events.blocks import Documents, Record
+from streamgda.events.decoder import Decoder
+from streamgda.events.fields import Fields
 from streamgda.files.base import FileError
 from streamgda.files.recording import write_recording
 from streamgda.files.source import open_source
@@ -33,10 +36,8 @@ def parquet(path, table, **options):
     return path
 
 
-def test_flat_json_lines_become_columns(save, small_blocks):
+def test_json_lines_keep_their_numbers(save, small_blocks):
     path = save("\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n", 1))
-    with open_source(path) as source:
-        assert {type(block) for block in source.blocks()} == {Columns}
     content = read(path)
     assert (content.rows, content.lines) == (ROWS, [1, *range(3, 102)])
 
@@ -179,7 +180,11 @@ def test_parquet_types_read_as_their_json_would(tmp_path):
     path = parquet(tmp_path / "types", table)
     expected = {"price": 1.25, "day": "2024-01-31", "wait": 1.5, "plan": "free", "raw": "text"}
     expected |= {"user.age": 31, "user.tags.0": 0.5, "user.tags.1": 2.0}
-    assert read(path).rows == [expected | {"id": 2.0**62}, {}]
+    with open_source(path) as source:
+        [events] = Decoder(Fields("label"), ValueRule(), None).decode(next(source.blocks()))
+    assert [events.table.row(0), events.table.row(1), events.ids[0]] == [expected, {}, 2**62 + 1]
+    expected = {k: v for k, v in expected.items() if "." not in k}
+    expected["user"] = {"age": 31, "tags": [0.5, 2.0]}
     first = json.loads(records(path)[0].value)
     assert first == expected | {"id": 2**62 + 1, "price": "1.25", "nothing": None}
 
