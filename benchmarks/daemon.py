@@ -19,9 +19,9 @@ import numpy as np
 from benchmarks.timing import show
 from consumers.kafka.clients import TopicPartition, open_consumer, open_producer
 from consumers.state.blobs import BlobWriter
-from consumers.state.followed import Followed
 from consumers.state.formats import Origin
-from consumers.state.store import TOPIC_CONFIGS, Draft, Lineage, Store
+from consumers.state.replicas import Replicas
+from consumers.state.store import TOPIC_CONFIGS, Checkpoint, SnapshotChain, Store
 from streamgda import LDA, QDA, AdaptiveGDA
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
@@ -221,7 +221,6 @@ def following(kafka):
 def _follow(kafka, processor, part, sample, partitions):
     name = secrets.token_hex(4)
     topic = kafka.cluster.ensure(name, 1, TOPIC_CONFIGS)
-    lineages, costs = [Lineage(number) for number in range(partitions)], []
     with (
         contextlib.closing(open_producer(kafka.connection, 10**6)) as producer,
         contextlib.closing(
@@ -229,18 +228,25 @@ def _follow(kafka, processor, part, sample, partitions):
         ) as store,
     ):
         store.begin(
-            Origin(id="0", settings={}, starts={}, lanes=1, first_part=part, model_digest=None)
+            Origin(
+                id="0",
+                settings={},
+                starts={},
+                state_partitions=1,
+                first_state=part,
+                model_digest=None,
+            )
         )
-        store.origin()
-        followed = Followed(store)
+        chains, costs = [SnapshotChain(store.origin(), n) for n in range(partitions)], []
+        followed = Replicas(store)
         for turn in range(REPEATS):
-            store.save([Draft(lineage, {"t": turn}, part, b"", True) for lineage in lineages])
+            store.save([Checkpoint(chain, {"t": turn}, part, b"", True) for chain in chains])
             started = time.process_time()
-            store.prune(lineages)
+            store.prune(chains)
             followed.refresh()
-            processor.serve(list(followed.parts.values()))
+            processor.serve(list(followed.partitions.values()))
             for batch in processor.decode(sample):  # the first prediction factorises the merge
-                processor.process(batch, followed.parts[0])
+                processor.process(batch, followed.partitions[0])
             costs.append(time.process_time() - started)
     return statistics.median(costs)
 

@@ -123,7 +123,7 @@ def consume(
         followed = None
         if job.follow:
             followed, origin = stack.enter_context(open_group(cluster, job.follow, job.state_topic))
-            models = Partition.from_bytes(origin.first_part).models
+            models = Partition.from_bytes(origin.first_state).models
         fields = fields or field.build(models)
         processor = Processor(models, fields, rules, job.learn, job.labels_topic)
         partitions = daemon.run(job, cluster, processor, status, followed, _digest(model))

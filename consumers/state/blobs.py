@@ -12,25 +12,30 @@ from consumers.kafka.cluster import Cluster
 from streamgda.events.blocks import Record
 
 CHUNK_BYTES = 512 << 10
+EPOCH_RANKS = 10**15  # above any sum of offsets
 _QUICK_READ_SECONDS = 1.0
 
 
-class Stamp(NamedTuple):
+class Revision(NamedTuple):
     """Orders one partition's snapshots: the one that has read the most is the highest."""
 
-    rank: int  # the sum of the next offsets
+    rank: int  # the epoch's first rank, plus the sum of the next offsets
     writer: str  # new each time a worker takes the partition
     serial: int
+
+    @property
+    def epoch(self) -> int:
+        return self.rank // EPOCH_RANKS
 
 
 class BlobId(NamedTuple):
     kind: str
     partition: int  # of the input
-    stamp: Stamp
+    revision: Revision
     chunks: int
 
     def key(self, group: str, chunk: int) -> bytes:
-        parts = (group, self.kind, self.partition, *self.stamp, self.chunks, chunk)
+        parts = (group, self.kind, self.partition, *self.revision, self.chunks, chunk)
         return "/".join(map(str, parts)).encode()
 
 
@@ -40,50 +45,50 @@ def _read_key(key: bytes | None, group: str) -> tuple[BlobId, int] | None:
         owner, kind, partition, rank, writer, serial, chunks, chunk = (
             (key or b"").decode().rsplit("/", 7)
         )
-        blob = BlobId(kind, int(partition), Stamp(int(rank), writer, int(serial)), int(chunks))
+        blob = BlobId(kind, int(partition), Revision(int(rank), writer, int(serial)), int(chunks))
         return (blob, int(chunk)) if owner == group else None
     except ValueError:
         return None
 
 
 class BlobWriter:
-    """Queues chunks and tombstones. They are safe once `flush` has returned."""
+    """Queues chunks and tombstones. `to` is a partition of the topic. `flush` makes them safe."""
 
     def __init__(self, producer: Producer, topic: str, group: str, size_limit: int) -> None:
         self._producer, self._topic, self._group = producer, topic, group
         self._chunk_bytes = min(CHUNK_BYTES, size_limit // 2)
 
-    def put(self, lane: int, kind: str, partition: int, stamp: Stamp, data: bytes) -> BlobId:
+    def put(self, to: int, kind: str, partition: int, revision: Revision, data: bytes) -> BlobId:
         starts = range(0, len(data), self._chunk_bytes)
-        blob = BlobId(kind, partition, stamp, len(starts))
+        blob = BlobId(kind, partition, revision, len(starts))
         for chunk, start in enumerate(starts):
-            self._send(lane, blob, chunk, data[start : start + self._chunk_bytes])
+            self._send(to, blob, chunk, data[start : start + self._chunk_bytes])
         return blob
 
-    def delete(self, lane: int, blob: BlobId) -> None:
+    def delete(self, to: int, blob: BlobId) -> None:
         for chunk in range(blob.chunks):
-            self._send(lane, blob, chunk, None)
+            self._send(to, blob, chunk, None)
 
     def flush(self) -> None:
         self._producer.flush()
 
-    def _send(self, lane: int, blob: BlobId, chunk: int, data: bytes | None) -> None:
-        self._producer.send(self._topic, lane, [(blob.key(self._group, chunk), data)])
+    def _send(self, to: int, blob: BlobId, chunk: int, data: bytes | None) -> None:
+        self._producer.send(self._topic, to, [(blob.key(self._group, chunk), data)])
 
 
 class BlobReader:
-    """Holds the wanted blobs of some lanes (partitions of the state topic), as last read."""
+    """Holds the wanted blobs of some partitions of the topic, as last read."""
 
     def __init__(
         self,
         cluster: Cluster,
         topic: str,
         group: str,
-        lanes: Iterable[int],
+        partitions: Iterable[int],
         wanted: Callable[[BlobId], bool],
     ) -> None:
         self._cluster, self._topic, self._group, self._wanted = cluster, topic, group, wanted
-        self._tps = [TopicPartition(topic, lane) for lane in lanes]
+        self._tps = [TopicPartition(topic, n) for n in partitions]
         self._chunks: dict[BlobId, dict[int, bytes]] = {}
         self._consumer = open_consumer(cluster.connection)
         self._consumer.start(cluster.beginnings(self._tps))
@@ -118,17 +123,17 @@ class BlobReader:
         if not found or not self._wanted(found[0]):
             return
         blob, chunk = found
-        chunks = self._chunks.setdefault(blob, {})
-        if record.value is not None:
+        chunks = self._chunks.pop(blob, {})
+        if record.value is None:
+            chunks.pop(chunk, None)
+        else:
             chunks[chunk] = record.value
-            return
-        chunks.pop(chunk, None)
-        if not chunks:
-            del self._chunks[blob]
+        if chunks:
+            self._chunks[blob] = chunks
 
     @property
     def present(self) -> list[BlobId]:
-        """Whole and partial blobs, in the order of their first chunks."""
+        """Whole and partial blobs, in the order of their last chunks."""
         return list(self._chunks)
 
     def is_whole(self, blob: BlobId) -> bool:

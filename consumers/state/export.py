@@ -10,7 +10,6 @@ import msgspec
 from consumers.errors import StateError
 from consumers.kafka.cluster import Cluster
 from consumers.state.formats import Origin
-from consumers.state.origin import check_not_lost
 from consumers.state.store import Store
 from streamgda.models.base import Model
 from streamgda.stream.partition import Partition, merge_parts
@@ -24,13 +23,11 @@ def open_group(cluster: Cluster, group: str, state_topic: str) -> Iterator[tuple
     topic = cluster.find(state_topic)
     if topic is None:
         raise StateError(f"{absent}, which does not exist. Check the group and --state-topic")
-    committed = cluster.committed(group)
     with contextlib.closing(Store(cluster, topic, group)) as store:
         store.catch_up()
         origin = store.origin()
         if origin is None:
             raise StateError(absent)
-        check_not_lost(store, [tp for tp in committed if tp.topic in origin.starts])
         yield store, origin
 
 
@@ -40,11 +37,11 @@ def export_models(store: Store, origin: Origin) -> dict[str, Model]:
         1 + max(store.latest(), default=0), *(len(p.offsets) for p in origin.starts.values())
     )
     positions = {topic: Positions(p.topic_id, [], []) for topic, p in origin.starts.items()}
-    parts = {0: origin.first_part}
+    states = {0: origin.first_state}
     for number, found in store.restore(range(count)).items():
         offsets = origin.offsets(number)
         if found.snapshot:
-            parts[number], offsets = found.snapshot.part, found.snapshot.offsets
+            states[number], offsets = found.snapshot.state, found.snapshot.offsets
         table = Waiting()
         table.restore(found.waiting)
         for topic, exported in positions.items():
@@ -54,7 +51,7 @@ def export_models(store: Store, origin: Origin) -> dict[str, Model]:
             unread = [offset for offset in again if offset >= offsets[topic]]
             exported.offsets.append(max(start, offsets[topic]))
             exported.waiting.append(sorted(waiting + unread))
-    models = merge_parts([Partition.from_bytes(part) for part in parts.values()])
+    models = merge_parts([Partition.from_bytes(state) for state in states.values()])
     for model in models.values():
         model.metadata[POSITIONS] = msgspec.to_builtins(positions)
     return models

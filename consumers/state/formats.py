@@ -1,4 +1,4 @@
-"""What is stored: a group's origin once, and snapshots of each partition."""
+"""What is stored: a group's origin, and snapshots of each partition."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from consumers.errors import StateError
 from consumers.state.blobs import BlobId
 from streamgda.stream.positions import Positions
 
-VERSION = 1
+VERSION = 2  # adds fields to version 1, and so reads it with their defaults
 
 
 class _Versioned(msgspec.Struct, kw_only=True):
@@ -18,13 +18,14 @@ class _Versioned(msgspec.Struct, kw_only=True):
 
 
 class Origin(_Versioned, kw_only=True):
-    """How a group began. Once there is a snapshot, every worker must agree with it."""
+    """How a group began. Every worker must agree with it."""
 
     id: str
+    epoch: int = 0  # one more each time the group begins again, which voids all earlier snapshots
     settings: dict[str, str]
     starts: dict[str, Positions]  # by topic
-    lanes: int  # partitions of the state topic
-    first_part: bytes  # the initial state of partition 0, which holds the starting model
+    state_partitions: int = msgspec.field(name="lanes")
+    first_state: bytes = msgspec.field(name="first_part")  # of partition 0: the starting models
     model_digest: str | None  # of the starting models' files
 
     def offsets(self, partition: int) -> dict[str, int]:
@@ -38,7 +39,7 @@ class Snapshot(_Versioned, kw_only=True):
 
     origin: str  # its id
     offsets: dict[str, int]  # by topic
-    part: bytes
+    state: bytes = msgspec.field(name="part")
     waiting: list[BlobId]  # the waiting table: a whole copy, and then the changes to it
 
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def propose(
     cluster: Cluster,
     inputs: Sequence[Topic],
-    lanes: int,
+    state_partitions: int,
     start: Start,
     processor: Processor,
     model_digest: str | None,
@@ -51,8 +51,8 @@ def propose(
         id=secrets.token_hex(8),
         settings={name: _spell(value) for name, value in settings.items()},
         starts={t.name: _positions(cluster, t, start, resumed.get(t.name)) for t in inputs},
-        lanes=lanes,
-        first_part=processor.new_partition(seeded=True).to_bytes(),
+        state_partitions=state_partitions,
+        first_state=processor.new_partition(seeded=True).to_bytes(),
         model_digest=model_digest,
     )
 
@@ -104,9 +104,14 @@ def _positions(
 def settle(store: Store, committed: Mapping[TopicPartition, int], proposed: Origin) -> None:
     """Begin the group, or check it. Until something is saved, other settings may replace it."""
     store.catch_up()
-    check_not_lost(store, [tp for tp in committed if tp.topic in proposed.starts])
     stored = store.origin()
-    if stored is None or (not store.settled and any(_misfits(stored, proposed))):
+    # Offsets are committed after a snapshot, so they were read before the store caught up.
+    if stored is None and any(at for tp, at in committed.items() if tp.topic in proposed.starts):
+        raise StateError(
+            f"the group {store.group!r} has offsets, but its snapshot is gone from "
+            f"{store.topic.name}. Check --state-topic. {ANEW}"
+        )
+    if stored is None or (not store.latest() and any(_misfits(stored, proposed))):
         store.begin(proposed)
     check_fit(store, proposed)
 
@@ -131,13 +136,3 @@ def _misfits(stored: Origin, own: Origin) -> Iterator[str]:
             yield f"the topic {name} was deleted and made again"
     if own.model_digest not in (None, stored.model_digest):
         yield "it did not start from the model in --from-model"
-
-
-def check_not_lost(store: Store, committed: Sequence[TopicPartition]) -> None:
-    """Offsets are committed after a snapshot, so read them before the store catches up."""
-    saved = store.latest()
-    if lost := [tp for tp in committed if tp.partition not in saved]:
-        raise StateError(
-            f"the group {store.group!r} has offsets for {lost[0]}, but its snapshot is gone from "
-            f"{store.topic.name}. Check --state-topic. {ANEW}"
-        )

@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import contextlib
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from consumers.errors import StateError
 from consumers.kafka.cluster import Cluster, Topic
-from consumers.state.blobs import BlobId, BlobReader, BlobWriter, Stamp
+from consumers.state.blobs import EPOCH_RANKS, BlobId, BlobReader, BlobWriter, Revision
 from consumers.state.formats import Origin, Snapshot, decode, encode
 
 ORIGIN, SNAPSHOT, WAITING = "origin", "snapshot", "waiting"
-MAIN_LANE = 0  # origins and snapshots share one lane, so that all workers see them in one order
+SNAPSHOT_PARTITION = 0  # and the origin's, so that all workers see them in one order
 _RESTORE_ATTEMPTS = 3
 
 # The active segment is never compacted and tombstones linger, and a restart reads both.
@@ -32,33 +33,35 @@ TOPIC_CONFIGS = {
 
 
 @dataclass
-class Lineage:
+class SnapshotChain:
     """The snapshots that one worker writes of one partition, from taking it to losing it.
 
-    They share pieces of the waiting table with each other, and never with another lineage.
+    They share pieces of the waiting table with each other, and never with another chain.
     """
 
+    origin: Origin
     partition: int
-    writer: str = field(default_factory=lambda: secrets.token_hex(8))
+    # Of two snapshots at the same offsets, the later owner's wins: it has the newer settings.
+    writer: str = field(default_factory=lambda: f"t{time.time_ns():x}{secrets.token_hex(4)}")
     serial: int = 0
     last: BlobId | None = None
     pieces: list[BlobId] = field(default_factory=list)
-    stale_pieces: set[BlobId] = field(default_factory=set)  # any lineage's, to be deleted
+    stale_pieces: set[BlobId] = field(default_factory=set)  # any chain's, to be deleted
     needs_whole: bool = True  # the next snapshot must not rely on earlier pieces
 
 
 @dataclass(frozen=True)
-class Draft:
-    lineage: Lineage
+class Checkpoint:
+    chain: SnapshotChain
     offsets: dict[str, int]
-    part: bytes
+    state: bytes
     waiting: bytes
-    whole: bool  # whether `waiting` is the whole table, or the changes since the last draft
+    whole: bool  # whether `waiting` is the whole table, or the changes since the last checkpoint
 
 
 @dataclass(frozen=True)
 class Restored:
-    lineage: Lineage
+    chain: SnapshotChain
     snapshot: Snapshot | None
     waiting: list[bytes]
 
@@ -72,46 +75,50 @@ class Store:
         self.topic, self.group = topic, group
         self._cluster, self._writer = cluster, writer
         self._main = BlobReader(
-            cluster, topic.name, group, [MAIN_LANE], lambda blob: blob.kind != WAITING
+            cluster, topic.name, group, [SNAPSHOT_PARTITION], lambda blob: blob.kind != WAITING
         )
         self._origin: Origin | None = None
-        self.settled = False  # whether a snapshot has made the origin final
 
     def close(self) -> None:
         self._main.close()
 
-    def catch_up(self) -> None:
-        self._main.catch_up()
-
     def origin(self) -> Origin | None:
-        """The one that the snapshots come from. Until there is a snapshot, the newest."""
-        if self.settled:
+        """The first that was written in the latest epoch."""
+        whole = [b for b in self._main.present if b.kind == ORIGIN and self._main.is_whole(b)]
+        epoch = max((blob.revision.epoch for blob in whole), default=0)
+        origins = {blob.revision.writer: blob for blob in whole if blob.revision.epoch == epoch}
+        if self._origin and self._origin.id in origins:
             return self._origin
-        origins = {
-            blob.stamp.writer: blob
-            for blob in self._main.present
-            if blob.kind == ORIGIN and self._main.is_whole(blob)
-        }
-        latest = self.latest()
-        wanted = self.read(latest[min(latest)]).origin if latest else next(reversed(origins), None)
+        wanted = next(iter(origins), None)
+        if not epoch and (latest := self.latest()):  # in version 1, the snapshots decide
+            wanted = self.read(latest[min(latest)]).origin
         if wanted is None:
             return None
         if wanted not in origins:
             raise StateError(f"the group's first record is gone from the topic {self.topic.name}")
-        if not self._origin or self._origin.id != wanted:
-            self._origin = decode(self._main.get(origins[wanted]), Origin)
-        self.settled = bool(latest)
+        self._origin = decode(self._main.get(origins[wanted]), Origin)
         return self._origin
 
     def begin(self, origin: Origin) -> None:
+        """Start the next epoch, unless another worker has just done so."""
         assert self._writer
-        self._writer.put(MAIN_LANE, ORIGIN, 0, Stamp(0, origin.id, 0), encode(origin))
+        earlier = [blob for blob in self._main.present if blob.kind == ORIGIN]
+        origin.epoch = 1 + (self._origin.epoch if self._origin else 0)
+        revision = Revision(origin.epoch * EPOCH_RANKS, origin.id, 0)
+        self._writer.put(SNAPSHOT_PARTITION, ORIGIN, 0, revision, encode(origin))
         self._writer.flush()
+        for blob in earlier:
+            if blob.revision.epoch < origin.epoch:
+                self._writer.delete(SNAPSHOT_PARTITION, blob)
         self.catch_up()
+
+    def catch_up(self) -> None:
+        self._main.catch_up()
+        self.origin()
 
     def latest(self) -> dict[int, BlobId]:
         """Each partition's highest whole snapshot."""
-        highest = {p: self._whole(blobs)[:1] for p, blobs in self._snapshots().items()}
+        highest = {p: self._restorable(blobs)[:1] for p, blobs in self._snapshots().items()}
         return {partition: blobs[0] for partition, blobs in highest.items() if blobs}
 
     def read(self, blob: BlobId) -> Snapshot:
@@ -119,13 +126,14 @@ class Store:
 
     def restore(self, partitions: Sequence[int]) -> dict[int, Restored]:
         """The highest snapshot of each partition that still has all of its waiting table."""
-        lanes = {self._lane(partition) for partition in partitions}
+        assert self._origin
+        holders = {_waiting_partition(self._origin, partition) for partition in partitions}
 
         def wanted(blob: BlobId) -> bool:
             return blob.kind == WAITING and blob.partition in partitions
 
         with contextlib.closing(
-            BlobReader(self._cluster, self.topic.name, self.group, lanes, wanted)
+            BlobReader(self._cluster, self.topic.name, self.group, holders, wanted)
         ) as pieces:
             for _ in range(_RESTORE_ATTEMPTS):  # the last owner may be replacing what we read
                 self.catch_up()
@@ -137,73 +145,76 @@ class Store:
 
     def _restore_one(self, partition: int, pieces: BlobReader) -> Restored | None:
         stale = {blob for blob in pieces.present if blob.partition == partition}
-        lineage = Lineage(partition, stale_pieces=stale)
-        candidates = self._whole(self._snapshots()[partition])
+        assert self._origin
+        chain = SnapshotChain(self._origin, partition, stale_pieces=stale)
+        candidates = self._restorable(self._snapshots()[partition])
         for snapshot in map(self.read, candidates):
             if all(map(pieces.is_whole, snapshot.waiting)):
-                return Restored(lineage, snapshot, [pieces.get(blob) for blob in snapshot.waiting])
-        return None if candidates else Restored(lineage, None, [])
+                return Restored(chain, snapshot, [pieces.get(blob) for blob in snapshot.waiting])
+        return None if candidates else Restored(chain, None, [])
 
-    def save(self, drafts: Sequence[Draft]) -> None:
+    def save(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Write pieces of waiting tables, and once they are safe the snapshots that name them."""
         assert self._writer
-        assert self._origin
-        stamps = [self._save_waiting(self._writer, draft) for draft in drafts]
+        revisions = [self._save_waiting(self._writer, checkpoint) for checkpoint in checkpoints]
         self._writer.flush()
-        for draft, stamp in zip(drafts, stamps, strict=True):
-            lineage = draft.lineage
+        for checkpoint, revision in zip(checkpoints, revisions, strict=True):
+            chain = checkpoint.chain
             stored = Snapshot(
-                origin=self._origin.id,
-                offsets=draft.offsets,
-                part=draft.part,
-                waiting=lineage.pieces,
+                origin=chain.origin.id,
+                offsets=checkpoint.offsets,
+                state=checkpoint.state,
+                waiting=chain.pieces,
             )
-            lineage.last = self._writer.put(
-                MAIN_LANE, SNAPSHOT, lineage.partition, stamp, encode(stored)
+            chain.last = self._writer.put(
+                SNAPSHOT_PARTITION, SNAPSHOT, chain.partition, revision, encode(stored)
             )
         self._writer.flush()
 
-    def _save_waiting(self, writer: BlobWriter, draft: Draft) -> Stamp:
-        lineage = draft.lineage
-        assert draft.whole or not lineage.needs_whole
-        lineage.serial += 1
-        stamp = Stamp(sum(draft.offsets.values()), lineage.writer, lineage.serial)
-        if draft.whole:
-            lineage.stale_pieces.update(lineage.pieces)
-            lineage.pieces = []
-        if draft.waiting:
-            lane = self._lane(lineage.partition)
-            lineage.pieces.append(
-                writer.put(lane, WAITING, lineage.partition, stamp, draft.waiting)
+    def _save_waiting(self, writer: BlobWriter, checkpoint: Checkpoint) -> Revision:
+        chain = checkpoint.chain
+        assert checkpoint.whole or not chain.needs_whole
+        chain.serial += 1
+        rank = chain.origin.epoch * EPOCH_RANKS + sum(checkpoint.offsets.values())
+        revision = Revision(rank, chain.writer, chain.serial)
+        if checkpoint.whole:
+            chain.stale_pieces.update(chain.pieces)
+            chain.pieces = []
+        if checkpoint.waiting:
+            to = _waiting_partition(chain.origin, chain.partition)
+            chain.pieces.append(
+                writer.put(to, WAITING, chain.partition, revision, checkpoint.waiting)
             )
-        return stamp
+        return revision
 
-    def prune(self, lineages: Iterable[Lineage]) -> None:
+    def prune(self, chains: Iterable[SnapshotChain]) -> None:
         """Read back what was just saved, and delete what it has safely replaced."""
         self.catch_up()
         snapshots = self._snapshots()
-        for lineage in lineages:
-            assert lineage.last
-            present, stamp = snapshots[lineage.partition], lineage.last.stamp
-            rivals = [blob for blob in present if blob.stamp.writer != lineage.writer]
+        for chain in chains:
+            assert chain.last
+            present, revision = snapshots[chain.partition], chain.last.revision
+            rivals = [blob for blob in present if blob.revision.writer != chain.writer]
             # A rival may be deleting our earlier pieces, having outranked their snapshots.
-            sound = not rivals or all(piece.stamp == stamp for piece in lineage.pieces)
-            supersedes = sound and self._whole(present)[:1] == [lineage.last]
-            lineage.needs_whole = not supersedes or any(blob.stamp > stamp for blob in rivals)
+            sound = not rivals or all(piece.revision == revision for piece in chain.pieces)
+            supersedes = sound and self._whole(present)[:1] == [chain.last]
+            chain.needs_whole = not supersedes or any(blob.revision > revision for blob in rivals)
             if supersedes:
-                self._delete_below(lineage, stamp, present)
+                self._delete_below(chain, revision, present)
 
-    def _delete_below(self, lineage: Lineage, stamp: Stamp, present: list[BlobId]) -> None:
+    def _delete_below(
+        self, chain: SnapshotChain, revision: Revision, present: list[BlobId]
+    ) -> None:
         assert self._writer
         for blob in present:
-            if blob.stamp < stamp:
-                if blob.stamp.writer != lineage.writer and self._main.is_whole(blob):
-                    lineage.stale_pieces.update(self.read(blob).waiting)
-                self._writer.delete(MAIN_LANE, blob)
-        lower = {blob for blob in lineage.stale_pieces if blob.stamp < stamp}
+            if blob.revision < revision:
+                if blob.revision.writer != chain.writer and self._main.is_whole(blob):
+                    chain.stale_pieces.update(self.read(blob).waiting)
+                self._writer.delete(SNAPSHOT_PARTITION, blob)
+        lower = {blob for blob in chain.stale_pieces if blob.revision < revision}
         for blob in lower:
-            self._writer.delete(self._lane(lineage.partition), blob)
-        lineage.stale_pieces -= lower
+            self._writer.delete(_waiting_partition(chain.origin, chain.partition), blob)
+        chain.stale_pieces -= lower
 
     def _snapshots(self) -> defaultdict[int, list[BlobId]]:
         snapshots = defaultdict(list)
@@ -215,8 +226,12 @@ class Store:
     def _whole(self, blobs: Iterable[BlobId]) -> list[BlobId]:
         return sorted(filter(self._main.is_whole, blobs), reverse=True)
 
-    def _lane(self, partition: int) -> int:
-        """Waiting tables stay out of the main lane, which every worker reads all the time."""
-        assert self._origin
-        lanes = self._origin.lanes
-        return 1 + partition % (lanes - 1) if lanes > 1 else MAIN_LANE
+    def _restorable(self, blobs: Iterable[BlobId]) -> list[BlobId]:
+        epoch = self._origin.epoch if self._origin else 0
+        return self._whole(blob for blob in blobs if blob.revision.epoch >= epoch)
+
+
+def _waiting_partition(origin: Origin, partition: int) -> int:
+    """Waiting tables stay apart from the snapshots, which every worker reads all the time."""
+    others = origin.state_partitions - 1
+    return 1 + partition % others if others else SNAPSHOT_PARTITION

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from consumers.kafka.clients import TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.connection import Start
-from consumers.worker.feed import BUFFER_BYTES, Feed
+from consumers.worker.merge import BUFFER_BYTES, TimestampMerge
 from streamgda.events.blocks import Record
 
 _NO_END = 1 << 63
@@ -42,18 +42,18 @@ def read_span(
     remaining = span.count or _NO_END
     with contextlib.closing(open_consumer(cluster.connection)) as consumer:
         consumer.start(starts)
-        feed = Feed(consumer, starts, BUFFER_BYTES // len(tps))
+        merge = TimestampMerge(consumer, starts, BUFFER_BYTES // len(tps))
         while remaining and not stop.is_set():
-            feed.pass_gaps(ends)
-            if all(offset >= stops[tp] for tp, offset in feed.offsets.items()):
+            merge.pass_gaps(ends)
+            if all(offset >= stops[tp] for tp, offset in merge.offsets.items()):
                 return
             polled = consumer.poll(0.2)
             if span.wait or not polled:  # this also ends the wait for a broker that is gone
                 ends = cluster.ends(tps)
                 stops = _stops(cluster, ends, span) if span.wait else stops
             for tp, records in polled.items():
-                feed.add(tp, records)
-            while remaining and (released := feed.release(ends)):
+                merge.add(tp, records)
+            while remaining and (released := merge.release(ends)):
                 kept = _within(released, span.start_offset, stops)[:remaining]
                 remaining -= len(kept)
                 yield kept

@@ -14,10 +14,10 @@ from consumers.signals import stop_requests
 from consumers.state.blobs import BlobWriter
 from consumers.state.origin import propose, settle
 from consumers.state.store import TOPIC_CONFIGS, Store
+from consumers.worker.checkpoints import Checkpointer, OffsetCheckpointer, SnapshotCheckpointer
 from consumers.worker.job import Job, state_topic_of
 from consumers.worker.loop import Worker
 from consumers.worker.outputs import Outputs
-from consumers.worker.roles import Learner, Predictor, Role
 from consumers.worker.status import Status
 from streamgda.errors import SettingsError
 from streamgda.stream.partition import Partition
@@ -48,7 +48,7 @@ def run(
     with ExitStack() as stack:
         producer = open_producer(cluster.connection, size_limit, patient=True)
         stack.callback(producer.close)
-        role: Role
+        checkpointer: Checkpointer
         if state:
             blobs = BlobWriter(producer, state.name, job.group, size_limit)
             store = stack.enter_context(closing(Store(cluster, state, job.group, blobs)))
@@ -56,17 +56,17 @@ def run(
                 cluster, inputs, state.partitions, job.start, processor, model_digest
             )
             settle(store, cluster.committed(job.group), proposed)
-            if store.settled and job.start != "earliest":
+            if store.latest() and job.start != "earliest":
                 log.info("the group goes on from its own offsets: --start is for a new group")
-            role = Learner(job, cluster, store, processor, proposed)
+            checkpointer = SnapshotCheckpointer(job, cluster, store, processor, proposed)
         else:
-            role = Predictor(job, cluster, followed, processor, source)
+            checkpointer = OffsetCheckpointer(job, cluster, followed, processor, source)
         outputs = Outputs(producer, source, predictions, dead_letters, size_limit)
         stop = stack.enter_context(stop_requests())
         log.info(
             "joining the group %s; writing to %s", job.group, ", ".join(t.name for t in written)
         )
-        worker = Worker(job, cluster, inputs, processor, role, outputs, status)
+        worker = Worker(job, cluster, inputs, processor, checkpointer, outputs, status)
         cluster.patient = True
         stack.enter_context(_rare_collections())
         return worker.run(stop)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from consumers.kafka.clients import TopicPartition
-from consumers.worker.roles import Share
 from streamgda.stream.counters import Counters
 from streamgda.stream.metrics import Score
 from streamgda.stream.metrics.recent import Recent
@@ -63,17 +62,16 @@ class Status:
     def checkpointed(self) -> None:
         self.checkpoint_time = time.monotonic()
 
-    def assigned(self, shares: Mapping[int, Share]) -> None:
-        if shares:
-            log.info("reading partitions %s", ", ".join(map(str, shares)))
+    def assigned(self, parts: Mapping[int, Partition]) -> None:
+        if parts:
+            log.info("reading partitions %s", ", ".join(map(str, parts)))
         else:
             log.info("idle: other workers have all the partitions")
 
     def due(self) -> bool:
         return time.monotonic() - self._updated[0] >= _UPDATE_SECONDS
 
-    def update(self, shares: Mapping[int, Share], lags: Mapping[TopicPartition, int]) -> None:
-        parts = {number: share.partition for number, share in shares.items()}
+    def update(self, parts: Mapping[int, Partition], lags: Mapping[TopicPartition, int]) -> None:
         counters = sum((part.counters for part in parts.values()), Counters())
         recent: dict[str, Recent] = {}
         for part in parts.values():

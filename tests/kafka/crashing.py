@@ -43,7 +43,7 @@ def arm(step):
     elif step in WITHIN:
         kind, deleting, share = WITHIN[step]
 
-        def is_due(_, lane, blob, chunk, data):
+        def is_due(_, to, blob, chunk, data):
             return (blob.kind, data is None) == (kind, deleting) and chunk >= share * blob.chunks
 
         crash_before(BlobWriter, "_send", is_due)

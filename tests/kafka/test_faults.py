@@ -53,7 +53,7 @@ def test_crash_at_each_step_of_a_large_checkpoint(kafka):
     kafka.send(events[:size])
     kafka.consume(*flags)
     with kafka.open_state() as (store, _):
-        assert len(store.read(store.latest()[0]).part) > 10_000_000
+        assert len(store.read(store.latest()[0]).state) > 10_000_000
     sent = events[:size]
     for turn, step in enumerate(STEPS, 1):
         fresh = events[turn * size : (turn + 1) * size]

@@ -10,9 +10,11 @@ from consumers.errors import StateError
 from consumers.kafka.clients import open_producer
 from consumers.state import formats
 from consumers.state.blobs import BlobWriter
-from consumers.state.store import TOPIC_CONFIGS, Draft, Store
+from consumers.state.store import TOPIC_CONFIGS, Checkpoint, Store
 
-ORIGIN = formats.Origin(id="o", settings={}, starts={}, lanes=2, first_part=b"", model_digest=None)
+ORIGIN = formats.Origin(
+    id="o", settings={}, starts={}, state_partitions=2, first_state=b"", model_digest=None
+)
 
 
 class Owner:
@@ -21,18 +23,18 @@ class Owner:
     def __init__(self, store):
         self.store = store
         found = store.restore([0])[0]
-        self.lineage = found.lineage
+        self.chain = found.chain
         self.offset = found.snapshot.offsets["t"] if found.snapshot else 0
         assert b"".join(found.waiting) == bytes(range(self.offset))
 
     def save(self, offset):
-        whole = self.lineage.needs_whole
+        whole = self.chain.needs_whole
         waiting = bytes(range(0 if whole else self.offset, offset))
-        self.store.save([Draft(self.lineage, {"t": offset}, bytes(2500), waiting, whole)])
+        self.store.save([Checkpoint(self.chain, {"t": offset}, bytes(2500), waiting, whole)])
         self.offset = offset
 
     def prune(self):
-        self.store.prune([self.lineage])
+        self.store.prune([self.chain])
         self.store._writer.flush()
 
     def checkpoint(self, offset):
@@ -53,7 +55,7 @@ def new_store(kafka):
             store.catch_up()
             if store.origin() is None:
                 store.begin(ORIGIN)
-            assert store.origin() == ORIGIN
+            assert store.origin().id == ORIGIN.id
             return store
 
         yield make
@@ -100,7 +102,7 @@ def test_any_order_of_rival_steps_leaves_a_snapshot(new_store):
         if n in unpruned:
             owners[n].prune()
             unpruned.remove(n)
-            safe = safe if owners[n].lineage.needs_whole else max(safe, owners[n].offset)
+            safe = safe if owners[n].chain.needs_whole else max(safe, owners[n].offset)
         elif rng.random() < 0.2:
             owners[n] = Owner(stores[n])
         else:
@@ -117,7 +119,7 @@ def test_groups_can_share_a_topic(new_store):
 
 
 def test_a_newer_or_damaged_format_is_refused():
-    with pytest.raises(StateError, match="format 2"):
-        formats.decode(msgspec.msgpack.encode({"version": 2, "other": 1}), formats.Snapshot)
+    with pytest.raises(StateError, match="format 3"):
+        formats.decode(msgspec.msgpack.encode({"version": 3, "other": 1}), formats.Snapshot)
     with pytest.raises(StateError, match="damaged"):
         formats.decode(formats.encode(ORIGIN)[:-3], formats.Origin)

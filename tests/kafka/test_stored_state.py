@@ -36,7 +36,7 @@ def test_its_waiting_samples_take_their_labels(stored):
         restored = store.restore([0, 1]).values()
     parts = []
     for found in restored:
-        parts.append(part := Partition.from_bytes(found.snapshot.part))
+        parts.append(part := Partition.from_bytes(found.snapshot.state))
         part.waiting.restore(found.waiting)
         Run(Processor(part.models, Fields("label")), part).feed(records(map(label_of, EVENTS)))
     assert_learnt(merge_parts(parts)["qda"], EVENTS)

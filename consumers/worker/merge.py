@@ -42,7 +42,7 @@ def _size(records: list[Record]) -> int:
     return sum([len(record.value or b"") for record in records]) + _RECORD_BYTES * len(records)
 
 
-class Feed:
+class TimestampMerge:
     """Holds a partition's records back until no other partition can still bring an earlier one.
 
     Each partition keeps its own order. A partition that has run far ahead is paused.

@@ -9,10 +9,10 @@ from typing import Protocol
 from consumers.errors import StateError
 from consumers.kafka.clients import Pair, TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
-from consumers.state.followed import Followed
 from consumers.state.formats import Origin
-from consumers.state.origin import check_fit, check_not_lost
-from consumers.state.store import Draft, Lineage, Restored, Store
+from consumers.state.origin import check_fit
+from consumers.state.replicas import Replicas
+from consumers.state.store import Checkpoint, Restored, SnapshotChain, Store
 from consumers.worker.job import Job
 from streamgda.events.blocks import Record
 from streamgda.stream.partition import Partition
@@ -20,7 +20,7 @@ from streamgda.stream.processor import Processor
 
 
 @dataclass
-class Share:
+class Task:
     """One partition number of the input topics, while this worker has it."""
 
     number: int
@@ -42,120 +42,120 @@ class Share:
         ]
 
 
-class Role(Protocol):
-    def restore(self, numbers: Sequence[int]) -> list[Share]: ...
+class Checkpointer(Protocol):
+    def restore(self, numbers: Sequence[int]) -> list[Task]: ...
 
-    def save(self, shares: Sequence[Share]) -> None:
-        """Store these shares as they are at their `offsets`, and hear from the other workers."""
+    def save(self, tasks: Sequence[Task]) -> None:
+        """Store these tasks as they are at their `offsets`, and hear from the other workers."""
 
-    def serve(self, shares: Mapping[int, Share], force: bool = False) -> None:
+    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
         """Bring the models that predict up to date with what `save` has heard."""
 
-    def everyone(self, shares: Mapping[int, Share]) -> list[Partition]:
+    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
         """The partitions of this worker's whole group, as far as it knows them."""
 
     def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         """How far the group has safely read."""
 
 
-class Learner:
+class SnapshotCheckpointer:
     def __init__(
         self, job: Job, cluster: Cluster, store: Store, processor: Processor, proposed: Origin
     ) -> None:
         self._job, self._cluster, self._store = job, cluster, store
         self._processor, self._proposed = processor, proposed
-        self._followed = Followed(store)
-        self._lineages: dict[int, Lineage] = {}
+        self._replicas = Replicas(store)
+        self._chains: dict[int, SnapshotChain] = {}
 
-    def restore(self, numbers: Sequence[int]) -> list[Share]:
-        committed = self._cluster.committed(self._job.group)
+    def restore(self, numbers: Sequence[int]) -> list[Task]:
         restored = self._store.restore(numbers) if numbers else {}
         self._store.catch_up()
-        check_not_lost(self._store, [p for p in committed if p.topic in self._job.inputs])
         origin = check_fit(self._store, self._proposed)
-        self._lineages = {number: found.lineage for number, found in restored.items()}
-        return [self._share(number, found, origin) for number, found in restored.items()]
+        self._chains = {number: found.chain for number, found in restored.items()}
+        return [self._task(number, found, origin) for number, found in restored.items()]
 
-    def _share(self, number: int, found: Restored, origin: Origin) -> Share:
+    def _task(self, number: int, found: Restored, origin: Origin) -> Task:
         if found.snapshot:
-            partition, offsets = Partition.from_bytes(found.snapshot.part), found.snapshot.offsets
+            partition, offsets = Partition.from_bytes(found.snapshot.state), found.snapshot.offsets
             partition.waiting.restore(found.waiting)
         elif number == 0:
-            partition, offsets = Partition.from_bytes(origin.first_part), origin.offsets(0)
+            partition, offsets = Partition.from_bytes(origin.first_state), origin.offsets(0)
         else:
             partition, offsets = self._processor.new_partition(), origin.offsets(number)
         tps = {TopicPartition(topic, number): offsets[topic] for topic in self._job.inputs}
-        share = Share(number, partition, tps, is_saved=found.snapshot is not None)
+        task = Task(number, partition, tps, is_saved=found.snapshot is not None)
         starts = {topic: positions.of(number) for topic, positions in origin.starts.items()}
         if any(offsets[topic] < at for topic, (at, _) in starts.items()):
-            share.learnt_before = {topic: (at, set(again)) for topic, (at, again) in starts.items()}
-        return share
+            task.learnt_before = {topic: (at, set(again)) for topic, (at, again) in starts.items()}
+        return task
 
-    def save(self, shares: Sequence[Share]) -> None:
+    def save(self, tasks: Sequence[Task]) -> None:
         self._check_state_topic()
-        if not (shares and self._store.settled):
+        if not (tasks and self._store.latest()):
             self._store.catch_up()
             check_fit(self._store, self._proposed)
-        if shares:
-            drafts = [self._draft(share) for share in shares]
-            self._store.save(drafts)
-            self._store.prune(draft.lineage for draft in drafts)
+        if tasks:
+            checkpoints = [self._checkpoint(task) for task in tasks]
+            self._store.save(checkpoints)
+            self._store.prune(checkpoint.chain for checkpoint in checkpoints)
 
     def _check_state_topic(self) -> None:
         topic = self._store.topic
         if self._cluster.topic(topic.name).id != topic.id:
             raise StateError(f"the state topic {topic.name} was deleted and made again")
 
-    def _draft(self, share: Share) -> Draft:
-        lineage = self._lineages[share.number]
-        waiting, whole = share.partition.waiting.checkpoint(whole=lineage.needs_whole)
-        offsets = {tp.topic: offset for tp, offset in share.offsets.items()}
-        return Draft(lineage, offsets, share.partition.to_bytes(), waiting, whole)
+    def _checkpoint(self, task: Task) -> Checkpoint:
+        chain = self._chains[task.number]
+        waiting, whole = task.partition.waiting.checkpoint(whole=chain.needs_whole)
+        offsets = {tp.topic: offset for tp, offset in task.offsets.items()}
+        return Checkpoint(chain, offsets, task.partition.to_bytes(), waiting, whole)
 
-    def serve(self, shares: Mapping[int, Share], force: bool = False) -> None:
-        if (self._followed.refresh(shares) or force) and shares:
-            self._processor.serve(self.everyone(shares))
+    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
+        if (self._replicas.refresh(tasks) or force) and tasks:
+            self._processor.serve(self.everyone(tasks))
 
-    def everyone(self, shares: Mapping[int, Share]) -> list[Partition]:
-        parts = self._followed.parts | {number: s.partition for number, s in shares.items()}
-        return [parts[number] for number in sorted(parts)]
+    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
+        partitions = self._replicas.partitions | {
+            number: s.partition for number, s in tasks.items()
+        }
+        return [partitions[number] for number in sorted(partitions)]
 
     def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        origin, saved = check_fit(self._store, self._proposed), self._followed.offsets
+        origin, saved = check_fit(self._store, self._proposed), self._replicas.offsets
         return {p: (saved.get(p.partition) or origin.offsets(p.partition))[p.topic] for p in tps}
 
 
-class Predictor:
+class OffsetCheckpointer:
     """Keeps no state, so the group's committed offsets say where to go on."""
 
     def __init__(
         self, job: Job, cluster: Cluster, store: Store | None, processor: Processor, topic: Topic
     ) -> None:
         self._job, self._cluster, self._store, self._processor = job, cluster, store, processor
-        self._followed = store and Followed(store)
+        self._replicas = store and Replicas(store)
         self._partitions: dict[int, Partition] = {}
         is_new = not any(tp.topic == topic.name for tp in cluster.committed(job.group))
         self._starts = cluster.offsets_at(
             topic.topic_partitions, job.start if is_new else "earliest"
         )
 
-    def restore(self, numbers: Sequence[int]) -> list[Share]:
+    def restore(self, numbers: Sequence[int]) -> list[Task]:
         self.save([])
         offsets = self.progress(TopicPartition(self._job.topic, number) for number in numbers)
         for number in numbers:
             self._partitions.setdefault(number, self._processor.new_partition())
-        return [Share(p.partition, self._partitions[p.partition], {p: offsets[p]}) for p in offsets]
+        return [Task(p.partition, self._partitions[p.partition], {p: offsets[p]}) for p in offsets]
 
-    def save(self, shares: Sequence[Share]) -> None:
+    def save(self, tasks: Sequence[Task]) -> None:
         if self._store:
             self._store.catch_up()
 
-    def serve(self, shares: Mapping[int, Share], force: bool = False) -> None:
-        if self._followed and self._followed.refresh():
-            parts = self._followed.parts
-            self._processor.serve([parts[number] for number in sorted(parts)])
+    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
+        if self._replicas and self._replicas.refresh():
+            partitions = self._replicas.partitions
+            self._processor.serve([partitions[number] for number in sorted(partitions)])
 
-    def everyone(self, shares: Mapping[int, Share]) -> list[Partition]:
+    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
         return list(self._partitions.values())
 
     def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:

@@ -10,9 +10,9 @@ from consumers.errors import StateError
 from consumers.kafka.clients import Membership, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.origin import ANEW
-from consumers.worker.feed import BUFFER_BYTES, Feed
+from consumers.worker.checkpoints import Task
 from consumers.worker.job import Job
-from consumers.worker.roles import Share
+from consumers.worker.merge import BUFFER_BYTES, TimestampMerge
 from streamgda.events.blocks import Record
 from streamgda.stream.rules import Rules
 
@@ -23,7 +23,7 @@ _BURST_RECORDS = 200
 log = logging.getLogger(__name__)
 
 
-class Intake:
+class Inputs:
     def __init__(
         self,
         job: Job,
@@ -33,7 +33,7 @@ class Intake:
         on_revoke: Callable[[], None],
     ) -> None:
         self._job, self._rules, self._cluster, self._topics = job, rules, cluster, topics
-        self._feeds: dict[int, Feed] = {}
+        self._merges: dict[int, TimestampMerge] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._ends_time = 0.0
         membership = Membership(job.group, job.inputs, job.session_timeout, on_revoke)
@@ -59,21 +59,23 @@ class Intake:
             )
         return paired
 
-    def start(self, shares: Sequence[Share]) -> None:
-        offsets = {tp: at for share in shares for tp, at in share.offsets.items()}
-        self._feeds, self._ends = {}, {}
+    def start(self, tasks: Sequence[Task]) -> None:
+        offsets = {tp: at for task in tasks for tp, at in task.offsets.items()}
+        self._merges, self._ends = {}, {}
         if not offsets:
             return
         beginnings = self._cluster.beginnings(offsets)
         self._ends = self._cluster.ends(offsets)
         offsets = {p: self._checked(p, at, beginnings[p]) for p, at in offsets.items()}
         self.consumer.start(offsets)
-        for share in shares:
-            own = {tp: offsets[tp] for tp in share.offsets}
-            self._feeds[share.number] = Feed(self.consumer, own, BUFFER_BYTES // len(shares))
+        for task in tasks:
+            own = {tp: offsets[tp] for tp in task.offsets}
+            self._merges[task.number] = TimestampMerge(
+                self.consumer, own, BUFFER_BYTES // len(tasks)
+            )
 
     def stop(self) -> None:
-        self._feeds, self._ends = {}, {}
+        self._merges, self._ends = {}, {}
 
     def _checked(self, tp: TopicPartition, offset: int, beginning: int) -> int:
         if offset > self._ends[tp]:
@@ -92,11 +94,11 @@ class Intake:
         polled = self.consumer.poll(_POLL_SECONDS)
         for tp, records in polled.items():
             if tp in self._ends:
-                self._feeds[tp.partition].add(tp, records)
+                self._merges[tp.partition].add(tp, records)
         if self._ends and self._ends_are_stale(polled):
             self._ends, self._ends_time = self._cluster.ends(self._ends), time.monotonic()
-            for feed in self._feeds.values():
-                feed.pass_gaps(self._ends)
+            for merge in self._merges.values():
+                merge.pass_gaps(self._ends)
 
     def _ends_are_stale(self, polled: Mapping[TopicPartition, list[Record]]) -> bool:
         """In a burst, an old end would let samples run ahead of labels that are there by now."""
@@ -107,25 +109,25 @@ class Intake:
             return True
         return time.monotonic() - self._ends_time > _ENDS_SECONDS
 
-    def batches(self, share: Share) -> Iterator[list[Record]]:
+    def batches(self, task: Task) -> Iterator[list[Record]]:
         """What is ready. Each batch must be processed before the next is asked for."""
-        feed, waiting = self._feeds[share.number], share.partition.waiting
+        merge, waiting = self._merges[task.number], task.partition.waiting
         limit, reach = self._rules.max_waiting, self._rules.max_wait * 1000
         while True:
             room = [max(0, limit - len(side)) for side in (waiting.samples, waiting.labels)]
-            if not (records := feed.release(self._ends, room, reach)):
+            if not (records := merge.release(self._ends, room, reach)):
                 return
-            if records := share.unlearnt(records):
+            if records := task.unlearnt(records):
                 yield records
 
-    def offsets(self, share: Share) -> dict[TopicPartition, int]:
-        return self._feeds[share.number].offsets
+    def offsets(self, task: Task) -> dict[TopicPartition, int]:
+        return self._merges[task.number].offsets
 
     def lags(self, ends: Mapping[TopicPartition, int] | None = None) -> dict[TopicPartition, int]:
         """How many offsets each partition is short of `ends`, which are by default its own."""
         ends = self._ends if ends is None else ends
         return {
             tp: max(0, ends.get(tp, 0) - offset)
-            for feed in self._feeds.values()
-            for tp, offset in feed.offsets.items()
+            for merge in self._merges.values()
+            for tp, offset in merge.offsets.items()
         }

@@ -9,15 +9,15 @@ from consumers.state.store import Store
 from streamgda.stream.partition import Partition
 
 
-class Followed:
+class Replicas:
     def __init__(self, store: Store) -> None:
-        self.parts: dict[int, Partition] = {}
+        self.partitions: dict[int, Partition] = {}
         self.offsets: dict[int, dict[str, int]] = {}
         self._store = store
         self._sources: dict[int, BlobId | str] = {}
 
     def refresh(self, own: Collection[int] = ()) -> bool:
-        """Replace the parts that the store has newer ones of, and tell if there were any."""
+        """Replace the partitions that the store has newer ones of, and tell if there were any."""
         origin = self._store.origin()
         assert origin
         latest: dict[int, BlobId | str] = {0: origin.id, **self._store.latest()}
@@ -26,11 +26,11 @@ class Followed:
         for number, source in changed.items():
             if isinstance(source, BlobId):
                 snapshot = self._store.read(source)
-                part, self.offsets[number] = snapshot.part, snapshot.offsets
+                state, self.offsets[number] = snapshot.state, snapshot.offsets
             else:
-                part, self.offsets[number] = origin.first_part, origin.offsets(0)
-            self.parts[number] = Partition.from_bytes(part)
+                state, self.offsets[number] = origin.first_state, origin.offsets(0)
+            self.partitions[number] = Partition.from_bytes(state)
         for number in self._sources.keys() - sources.keys():
-            del self.parts[number], self.offsets[number]
+            del self.partitions[number], self.offsets[number]
         self._sources = sources
         return bool(changed)
