@@ -17,7 +17,7 @@ from streamgda.events.decoder import Decoder
 from streamgda.events.events import read_id
 from streamgda.events.fields import Fields
 from streamgda.files.recording import write_recording
-from streamgda.stream.usable import UnusableStreamError
+from streamgda.stream.diagnosis import UnusableStreamError
 from tests.stream.streams import records, write_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
