@@ -1,17 +1,21 @@
 """What `replay` and `predict` share: their file options, and playing a file into other files."""
 
 import gc
+import signal
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
-    from streamgda.playback.player import Playback, Replay
+    from streamgda.files.base import Dialect
+    from streamgda.playback.player import Player, Replay
     from streamgda.stream.results import Reject, Result
 
 SHOWN_REJECTS = 20
@@ -23,12 +27,30 @@ File = Annotated[
         metavar="FILE",
     ),
 ]
-Decimal = Annotated[
-    str | None, Option(help="A table's decimal mark, if it does not show it.", metavar=".|,")
-]
 Rejects = Annotated[
     Path | None, Option(help="List every rejected event, as JSON Lines.", metavar="FILE")
 ]
+
+
+def _file(text: str, *flags: str, **more: Any) -> Any:
+    return Option(*flags, help=text, rich_help_panel="File", show_default=False, **more)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    no_header: Annotated[
+        bool,
+        _file('The first line is data. Columns are named "column 1" and so on.', "--no-header"),
+    ] = False
+    encoding: Annotated[str | None, _file("Such as cp1252. Default: UTF-8.", metavar="NAME")] = None
+    decimal: Annotated[
+        str | None, _file("A table's decimal mark, if it does not show it.", metavar=".|,")
+    ] = None
+
+    def build(self) -> "Dialect":
+        from streamgda.files.base import Dialect
+
+        return Dialect(self.decimal, not self.no_header, self.encoding)
 
 
 def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None:
@@ -44,13 +66,14 @@ def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None
         taken.add(path.resolve())
 
 
-def pause_collector() -> None:
-    """Loading Numba makes many objects and no garbage. `play` resumes after its first batch."""
-    gc.disable()
+def prepare_process() -> None:
+    gc.disable()  # loading Numba makes many objects and no garbage; `play` resumes collecting
+    # An exit by exception removes the outputs that are half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def play(
-    playback: "Playback",
+    player: "Player",
     file: str,
     predictions: str | None,
     rejects: Path | None,
@@ -65,7 +88,7 @@ def play(
         if predictions:
             from streamgda.files.predictions import write_predictions
 
-            names = list(playback.models)
+            names = list(player.models)
             writers.append(stack.enter_context(write_predictions(predictions, names, format)))
         if rejects:
             writers.append(_rejects_writer(rejects, stack))
@@ -80,7 +103,7 @@ def play(
             shown.extend(result.rejects[: SHOWN_REJECTS - len(shown)])
             advance(len(result.events), share)
 
-        outcome = playback.play(file, watch)
+        outcome = player.play(file, watch)
     outcome.rejects = shown
     terminal.show_rejects(shown, outcome.rejected)
     terminal.say(outcome.notes, "note: ")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from consumers.cli.options import FieldOptions
-from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_collector, play
+from consumers.cli.playing import File, FileOptions, Rejects, check_outputs, play, prepare_process
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def predict(
     model: Annotated[Path, Argument(help="A saved model.", metavar="MODEL")],
     file: File,
     field: FieldOptions,
+    reading: FileOptions,
     output: Annotated[
         str, Option("--output", "-o", help="Where to write; - is standard output.", metavar="FILE")
     ] = "-",
@@ -33,21 +34,22 @@ def predict(
         Format | None, Option(help="Default: by the output's extension, else csv.")
     ] = None,
     rejects: Rejects = None,
-    decimal: Decimal = None,
 ) -> None:
     """Score a file with a saved model, which learns nothing."""
     check_outputs([model, file], output, rejects)
-    pause_collector()
+    prepare_process()
 
     from consumers.cli.terminal import say
     from streamgda.models.catalogue import load
-    from streamgda.playback.player import Playback
+    from streamgda.playback.player import Player
 
     saved = load(model)
     if not saved.classes:
         raise SettingsError(f"{model} has learnt nothing, so it cannot predict")
-    playback = Playback({saved.kind: saved}, _fields(saved, field), learn=False, decimal=decimal)
-    outcome = play(playback, file, output, rejects, format and format.value)
+    player = Player(
+        {saved.kind: saved}, _fields(saved, field), learn=False, dialect=reading.build()
+    )
+    outcome = play(player, file, output, rejects, format and format.value)
     summary = f"{outcome.counters.predicted:,} of {outcome.events:,} events predicted"
     if scored := outcome.score.scored:
         summary += f"; accuracy {outcome.accuracy:.2%} on the {scored:,} with a label"

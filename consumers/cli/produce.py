@@ -6,12 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from consumers.cli.playing import FileOptions
 from consumers.cli.settings import ConnectionOptions
 
 
 def produce(
     file: Annotated[str, Argument(help="Anything that `replay` reads, or - for standard input.")],
     kafka: ConnectionOptions,
+    reading: FileOptions,
     topic: Annotated[str, Option("--topic", help="Created if it is missing.", metavar="TOPIC")],
     labels_topic: Annotated[
         str | None,
@@ -26,19 +28,18 @@ def produce(
     new_timestamps: Annotated[
         bool, Option("--new-timestamps", help="Stamp a recording with the time of sending.")
     ] = False,
-    decimal: Annotated[
-        str | None, Option(help="A table's decimal mark, if it is in doubt.", metavar="[.|,]")
-    ] = None,
 ) -> None:
     """Send a file's rows to a topic as JSON, or play a recording back."""
     from consumers.kafka.cluster import Cluster
-    from consumers.tools.produce import Pace, Playback, play
+    from consumers.tools.produce import Pace, Sending, play
+    from streamgda.files.base import Expected
     from streamgda.files.source import open_source
 
-    playback = Playback(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))
-    connection = kafka.build()
+    sending = Sending(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))
+    connection, dialect = kafka.build(), reading.build()
+    expected = Expected(header=[key], exact=[key]) if key else None
     if file != "-" and Path(file).is_file():  # sending half and then all would repeat records
-        with open_source(file, (), decimal) as source:
+        with open_source(file, dialect, expected) as source:
             deque(source.blocks(), maxlen=0)
-    with open_source(file, [key] if key else (), decimal) as source, Cluster(connection) as cluster:
-        play(source, cluster, playback)
+    with open_source(file, dialect, expected) as source, Cluster(connection) as cluster:
+        play(source, cluster, sending)

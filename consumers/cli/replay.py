@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
-from consumers.cli.playing import Decimal, File, Rejects, check_outputs, pause_collector, play
+from consumers.cli.playing import File, FileOptions, Rejects, check_outputs, play, prepare_process
 from streamgda.errors import SettingsError, StreamGDAError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def replay(
     file: File,
     model: ModelOptions,
     field: FieldOptions,
+    reading: FileOptions,
     rules: RuleOptions,
     labels_topic: LabelsTopic = None,
     delay: Annotated[
@@ -35,7 +36,6 @@ def replay(
     fail_under: Annotated[
         float | None, Option(help="Exit with 1 if a model's accuracy is lower.", metavar="0..1")
     ] = None,
-    decimal: Decimal = None,
 ) -> None:
     """Run a file through models as a stream: predict each event, score it, then learn it."""
     if fail_under is not None and not 0 <= fail_under <= 1:
@@ -46,21 +46,21 @@ def replay(
         raise SettingsError("--json and --predictions - cannot share standard output")
     check_outputs([file], save, predictions, rejects, report)
     check_outputs([*(model.from_model or ())], predictions, rejects, report)
-    pause_collector()
+    prepare_process()
 
-    from streamgda.playback.player import Playback
+    from streamgda.playback.player import Player
 
     models = model.build()
-    playback = Playback(
+    player = Player(
         models,
         field.build(models),
         rules.build(),
         delay=delay,
         labels_topic=labels_topic,
-        decimal=decimal,
+        dialect=reading.build(),
         history=report is not None,
     )
-    outcome = play(playback, file, predictions, rejects)
+    outcome = play(player, file, predictions, rejects)
     if as_json:
         _print_json(outcome)
     else:

@@ -16,7 +16,7 @@ from consumers.kafka.clients import open_producer
 from consumers.kafka.cluster import Cluster, Topic
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
-from streamgda.files.base import FileError, Reader
+from streamgda.files.base import FileError, FileReader
 
 _SHORTEST_SLEEP = 0.002
 
@@ -52,7 +52,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Playback:
+class Sending:
     topic: str
     labels_topic: str | None
     key: str | None
@@ -61,30 +61,30 @@ class Playback:
     pace: Pace
 
 
-def play(source: Reader, cluster: Cluster, playback: Playback) -> None:
+def play(source: FileReader, cluster: Cluster, sending: Sending) -> None:
     """Send every record. Nothing is created or sent if the file's start does not fit."""
-    if source.labels_topic and not playback.labels_topic:
+    if source.labels_topic and not sending.labels_topic:
         raise SettingsError("the recording has a topic of labels: name one with --labels-topic")
-    batches = _keyed_batches(source, playback.key)
+    batches = _keyed_batches(source, sending.key)
     first = next(batches, [])
-    names = list(filter(None, [playback.topic, playback.labels_topic]))
-    labels_topic = source.labels_topic or playback.labels_topic
+    names = list(filter(None, [sending.topic, sending.labels_topic]))
+    labels_topic = source.labels_topic or sending.labels_topic
     if labels_topic and not source.labels_topic and not (first and first[0].topic):
-        log.warning("this file names no topics, so all of it goes to %s", playback.topic)
+        log.warning("this file names no topics, so all of it goes to %s", sending.topic)
         del names[1:]
-    topics = [cluster.ensure(name, playback.partitions) for name in names]
-    if not playback.new_timestamps:
+    topics = [cluster.ensure(name, sending.partitions) for name in names]
+    if not sending.new_timestamps:
         _warn_of_retention(cluster, topics[0], first)
     size_limit = min(map(cluster.size_limit, names))
     sent = 0
     with contextlib.closing(open_producer(cluster.connection, size_limit)) as producer:
         try:
             for record in chain(first, chain.from_iterable(batches)):
-                playback.pace.wait_for(record)
-                if playback.new_timestamps:
+                sending.pace.wait_for(record)
+                if sending.new_timestamps:
                     record.timestamp = -1
                 topic = topics[-1 if record.topic == labels_topic else 0]
-                recorded = record.topic and not playback.key
+                recorded = record.topic and not sending.key
                 partition = record.partition % topic.partitions if recorded else None
                 producer.send_record(topic.name, partition, record)
                 sent += 1
@@ -99,7 +99,7 @@ def play(source: Reader, cluster: Cluster, playback: Playback) -> None:
     log.info("sent %s records to %s", f"{sent:,}", " and ".join(names))
 
 
-def _keyed_batches(source: Reader, key: str | None) -> Iterator[Sequence[Record]]:
+def _keyed_batches(source: FileReader, key: str | None) -> Iterator[Sequence[Record]]:
     keyed = unkeyed = 0
     for records, broken in source.records():
         for line, reason in broken.items():

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, ClassVar
 
@@ -11,8 +12,8 @@ import msgspec
 import numpy as np
 
 from streamgda.data.table import Coded
-from streamgda.data.values import plain
-from streamgda.errors import StreamGDAError
+from streamgda.data.values import is_missing_text, plain
+from streamgda.errors import SettingsError, StreamGDAError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
@@ -38,30 +39,59 @@ class Spelling(msgspec.Struct, frozen=True):
 Known = Mapping[str, Spelling | None]
 
 
-class Reader:
+@dataclass(frozen=True)
+class Dialect:
+    """What a file may not show about itself."""
+
+    decimal: str | None = None
+    header: bool = True
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise SettingsError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SettingsError(f"there is no text encoding named {self.encoding!r}") from None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the caller knows of a file's columns. Names match in any letter case."""
+
+    header: Collection[str] = ()  # a line that holds one of these is the header
+    exact: Collection[str] = ()  # kept as written, such as labels and long ids
+    known: Known = field(default_factory=dict)  # keeps a table in step with the model it is for
+
+    def is_exact(self, name: str) -> bool:
+        return any(name.casefold() == exact.casefold() for exact in self.exact)
+
+
+class FileReader:
     """An open file, to be read once, through either `blocks` or `records`."""
 
     kind: ClassVar[str]
+    header_hint = ""  # for a user who misses a column
     progress: Callable[[], float | None]  # the share read so far; None for a pipe
 
     def __init__(self) -> None:
         self.notes: list[str] = []  # decisions about the file that its owner should see
         self.categorical: list[str] = []  # columns of text, though some cells look like numbers
         self.spellings: dict[str, Spelling] = {}  # of a table's columns of numbers
-        self.text_columns: Collection[str] = ()  # never rounded to floats; in any letter case
+        self.expected = Expected()
         self.thread: Executor | None = None  # reads the next block while this one is learnt
         self.topic: str | None = None
         self.labels_topic: str | None = None
 
     def blocks(self) -> Iterator[Block]:
         """The content in file order."""
-        names = {name.casefold() for name in self.text_columns}
-        blocks = self._blocks(lambda name: name.casefold() in names)
+        blocks = self._read(as_text=False)
         return blocks if self.thread is None else _read_ahead(blocks, self.thread)
 
     def records(self) -> Iterator[tuple[Sequence[Record], Mapping[int, str]]]:
         """The content as records that mean the same, and the lines left out, with reasons."""
-        for block in self._blocks(None):
+        for block in self._read(as_text=True):
             if isinstance(block, Columns):
                 yield _numbered(self._as_json(block), block), block.broken
             elif isinstance(block, Documents):
@@ -69,8 +99,17 @@ class Reader:
             else:
                 yield block, {}
 
-    def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Block]:
-        """`exact` picks the columns to keep as written; None asks for that of the whole file."""
+    def _read(self, as_text: bool) -> Iterator[Block]:
+        for block in self._blocks(as_text):
+            if isinstance(block, Columns) and self.categorical:
+                # The user did not declare these columns, so NA is still a gap in them.
+                found = (name for name in self.categorical if name in block.columns)
+                gapped = {name: _with_gaps(block.columns[name]) for name in found}
+                block = replace(block, columns={**block.columns, **gapped})
+            yield block
+
+    def _blocks(self, as_text: bool) -> Iterator[Block]:
+        """With `as_text`, numbers keep all the digits that they are written with."""
         raise NotImplementedError
 
     def _spells_numbers(self, name: str) -> bool:
@@ -88,6 +127,10 @@ class Reader:
 
 def only_broken(broken: Mapping[int, str]) -> Columns:
     return Columns({}, np.empty(0, dtype=np.int64), broken)
+
+
+def _with_gaps(column: Coded) -> Coded:
+    return column._replace(values=["" if is_missing_text(v) else v for v in column.values])
 
 
 def _read_ahead(blocks: Iterator[Block], thread: Executor) -> Iterator[Block]:

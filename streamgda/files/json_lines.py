@@ -1,33 +1,27 @@
 """JSON Lines, which is also what kafka-console-consumer writes by default."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from streamgda.events.blocks import Block, Documents
-from streamgda.files.base import Reader
-from streamgda.files.text import Lines, Text, as_bytes
+from streamgda.events.blocks import Documents
+from streamgda.files.base import FileReader
+from streamgda.files.lines import LineStream
 
 
-class JsonLines(Reader):
+class JsonLines(FileReader):
     kind = "jsonl"
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: LineStream) -> None:
         super().__init__()
         self._text = text
 
-    def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Block]:
-        for lines in self._text.blocks():
-            values, numbers = _filled_lines(lines)
+    def _blocks(self, as_text: bool) -> Iterator[Documents]:
+        for block in self._text.blocks():
+            values = block.split()
+            lines = block.first + np.arange(len(values))
+            if not all(map(bytes.strip, values)):
+                filled = [i for i, value in enumerate(values) if value.strip()]
+                values, lines = [values[i] for i in filled], lines[filled]
             if values:
-                yield Documents(values, numbers)
-
-
-def _filled_lines(lines: Lines) -> tuple[list[bytes], Any]:
-    values = as_bytes(lines.text).split(b"\n")[:-1]
-    numbers = lines.first + np.arange(len(values))
-    if all(map(bytes.strip, values)):
-        return values, numbers
-    filled = [i for i, value in enumerate(values) if value.strip()]
-    return [values[i] for i in filled], numbers[filled]
+                yield Documents(values, lines)

@@ -1,7 +1,7 @@
 """Parquet files. A row's number, counted from 1, stands in for its line."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -9,14 +9,14 @@ import polars as pl
 
 from streamgda.data.frames import read_frame
 from streamgda.events.blocks import Columns
-from streamgda.files.base import FileError, Reader
-from streamgda.files.spelling import SAMPLE_ROWS, classify
+from streamgda.files.base import FileError, FileReader
+from streamgda.files.tables.spelling import SAMPLE_ROWS, classify
 
 _CELLS_IN_BLOCK = 1 << 19
 _BLOCKS_IN_READ = 8
 
 
-class Parquet(Reader):
+class Parquet(FileReader):
     kind = "parquet"
 
     def __init__(self, file: BinaryIO) -> None:
@@ -33,7 +33,7 @@ class Parquet(Reader):
         self._width = int(sample.estimated_size()) // (8 * sample.height)  # nested cells count too
         self.categorical = classify(sample.select(pl.selectors.string()).to_dict(), {})[1]
 
-    def _blocks(self, exact: Callable[[str], bool] | None) -> Iterator[Columns]:
+    def _blocks(self, as_text: bool) -> Iterator[Columns]:
         size = min(max(_CELLS_IN_BLOCK // max(self._width, 1), 256), 1 << 15)
         # Slices, because Polars's own batches read ahead by as much as they like.
         for start in range(0, self._rows, size * _BLOCKS_IN_READ):

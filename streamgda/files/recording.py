@@ -9,8 +9,8 @@ import msgspec
 from streamgda.events.blocks import Record
 from streamgda.files.base import FileError
 from streamgda.files.dumps import Count, RecordLines
+from streamgda.files.lines import LineStream
 from streamgda.files.output import open_output
-from streamgda.files.text import Text, as_bytes
 
 FORMAT = "streamgda-recording"
 VERSION = 1
@@ -62,9 +62,9 @@ class Recording(RecordLines):
     kind = "recording"
     _first_line = 2
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: LineStream) -> None:
         super().__init__(text)
-        line = as_bytes(text.head.text.partition("\n")[0])
+        line = text.head.split()[0]
         try:
             version = msgspec.json.decode(line, type=_Version).version
             header = msgspec.json.decode(line, type=_Header) if version == VERSION else None
@@ -77,8 +77,8 @@ class Recording(RecordLines):
             )
         self.topic, self.labels_topic = header.topic, header.labels_topic
 
-    def _parse(self, line: str, number: int) -> Record:
-        it = _decode_line(as_bytes(line))
+    def _parse(self, line: bytes, number: int) -> Record:
+        it = _decode_line(line)
         headers = [(name, _load(value)) for name, value in it.headers]
         key, value = _load(it.key), _load(it.value)
         return Record(it.topic, it.partition, it.offset, it.timestamp, key, value, headers)

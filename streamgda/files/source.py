@@ -7,41 +7,34 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from itertools import islice
 from typing import Any
 
-from streamgda.errors import SettingsError
-from streamgda.files.base import FileError, Known, Reader
-from streamgda.files.dumps import CONSOLE_LINE, ConsoleDump, KcatDump
+from streamgda.files.base import Dialect, Expected, FileError, FileReader
+from streamgda.files.dumps.console import CONSOLE_LINE, ConsoleDump
+from streamgda.files.dumps.kcat import KcatDump
 from streamgda.files.json_lines import JsonLines
+from streamgda.files.lines import LineStream
 from streamgda.files.recording import FORMAT, Recording
-from streamgda.files.text import Text
 
-_OBJECT = re.compile(r'(\0.{4})?\s*\{\s*"')  # bare, or in Schema Registry's framing
-_JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{\s*"|\{[ \t]*\n\s*")')
+_OBJECT = re.compile(rb'(\0.{4})?\s*\{\s*"')  # bare, or in Schema Registry's framing
+_JSON_DOCUMENT = re.compile(rb'\s*(\[\s*\{\s*"|\{[ \t]*\n\s*")')
 _LINES_TO_SAMPLE = 100
 
 
 @contextmanager
 def open_source(
-    path: str | os.PathLike[str],
-    text_columns: Collection[str] = (),
-    decimal: str | None = None,
-    known: Known | None = None,
-) -> Iterator[Reader]:
+    path: str | os.PathLike[str], dialect: Dialect | None = None, expected: Expected | None = None
+) -> Iterator[FileReader]:
     """Open a file, gzipped or not, or standard input for "-".
 
-    `text_columns` are kept as written, so that long ids are not rounded.
-    `decimal` is a table's decimal mark, needed only where the table does not show it.
-    `known` keeps a table in step with the model that it is for.
     Raises FileError, naming the file, if it cannot be opened or read to its end.
     """
-    if decimal not in (None, ".", ","):
-        raise SettingsError(f"the decimal mark must be '.' or ',', not {decimal!r}")
+    dialect, expected = dialect or Dialect(), expected or Expected()
     name = "standard input" if path == "-" else os.fspath(path)
     with ExitStack() as stack:
         try:
@@ -49,8 +42,8 @@ def open_source(
         except OSError as error:
             raise FileError(f"{name}: {error.strerror}") from None
         try:
-            reader = _open_reader(file, decimal, known or {}, stack)
-            reader.text_columns = text_columns
+            reader = _open_reader(file, dialect, expected, stack)
+            reader.expected = expected
             if file.seekable():  # a thread that waits on a pipe could not be stopped
                 reader.thread = stack.enter_context(ThreadPoolExecutor(1))
             yield reader
@@ -60,7 +53,7 @@ def open_source(
             raise FileError(f"{name}: the gzip file is damaged or cut off ({error})") from None
 
 
-def _open_reader(file: Any, decimal: str | None, known: Known, stack: ExitStack) -> Reader:
+def _open_reader(file: Any, dialect: Dialect, expected: Expected, stack: ExitStack) -> FileReader:
     size = _size(file)
     stream: Any = file if hasattr(file, "peek") else BufferedReader(file)
     if stream.peek(2).startswith(b"\x1f\x8b"):
@@ -74,9 +67,24 @@ def _open_reader(file: Any, decimal: str | None, known: Known, stack: ExitStack)
             stream = copy
         stream.seek(0)
         return Parquet(stream)
-    reader = _text_reader(Text(stream, stack), decimal, known)
+    reader = _text_reader(LineStream(_as_utf8(stream, dialect.encoding, stack)), dialect, expected)
     reader.progress = lambda: file.tell() / size if size else None
     return reader
+
+
+def _as_utf8(stream: Any, encoding: str | None, stack: ExitStack) -> Callable[[int], bytes]:
+    if encoding is None:
+        return stream.read  # type: ignore[no-any-return]
+    text = TextIOWrapper(stream, encoding, newline="")
+    stack.callback(text.detach)  # or it would close standard input
+
+    def read(size: int) -> bytes:
+        try:
+            return text.read(size).encode()
+        except UnicodeError as error:
+            raise FileError(f"this is not {encoding} text: {error}") from None
+
+    return read
 
 
 def _size(file: Any) -> int | None:
@@ -87,18 +95,18 @@ def _size(file: Any) -> int | None:
     return int(end)
 
 
-def _text_reader(text: Text, decimal: str | None, known: Known) -> Reader:
-    filled = (line for line in text.head.split() if line.strip() not in ("", "null"))
+def _text_reader(text: LineStream, dialect: Dialect, expected: Expected) -> FileReader:
+    filled = (line for line in text.head.split() if line.strip() not in (b"", b"null"))
     lines = list(islice(filled, _LINES_TO_SAMPLE))
-    if not text.head.text.strip():
+    if not text.head.data.strip():
         raise FileError("the file is empty")
-    if _JSON_DOCUMENT.match(text.head.text):
+    if _JSON_DOCUMENT.match(text.start):
         raise FileError(
             "this is a JSON array or indented JSON, not one object a line."
             " Convert it with: jq -c 'if type == \"array\" then .[] else . end'"
         )
     objects = list(filter(_OBJECT.match, lines))
-    if objects and re.search(rf'"format":\s*"{FORMAT}"', objects[0]):
+    if objects and re.search(rf'"format":\s*"{FORMAT}"'.encode(), objects[0]):
         return Recording(text)
     if objects and KcatDump.wrote(objects[0]):
         return KcatDump(text)
@@ -107,6 +115,8 @@ def _text_reader(text: Text, decimal: str | None, known: Known) -> Reader:
     if (keyed := CONSOLE_LINE.fullmatch(lines[0])) and _OBJECT.match(keyed["value"]):
         return ConsoleDump(text)
     # Imported here, so that reading a recording does not wait for Polars.
-    from streamgda.files.delimited import Delimited
+    from streamgda.files.tables.reader import open_delimited
 
-    return Delimited(text, decimal, known)
+    if b"\0" in text.start[:4]:
+        raise FileError("line 1 is not UTF-8 text. Name its encoding with --encoding")
+    return open_delimited(text, dialect, expected)

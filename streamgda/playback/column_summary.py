@@ -21,7 +21,7 @@ _LEADING_ROWS = 500
 _VALUES_KEPT = 1000
 
 
-class Column(NamedTuple):
+class ColumnFacts(NamedTuple):
     name: str
     kind: str  # "number", "category", "mixed", "empty", or a role such as "target" or "ignored"
     missing: float | None  # the share of samples without a value; None where it was not read
@@ -69,7 +69,7 @@ class ColumnSummary:
         self._samples += len(rows)
         self._add_features(table)
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[ColumnFacts]:
         """Every column, in the file's order."""
         columns = []
         for name, tally in self._tallies.items():
@@ -83,9 +83,9 @@ class ColumnSummary:
                     self._labels.total(),
                 )
             else:
-                columns.append(Column(name, role, None, ""))
+                columns.append(ColumnFacts(name, role, None, ""))
                 continue
-            columns.append(Column(name, kind, max(1 - present / self._samples, 0), detail))
+            columns.append(ColumnFacts(name, kind, max(1 - present / self._samples, 0), detail))
         return columns
 
     def advice(self) -> list[str]:

@@ -15,17 +15,15 @@ import numpy as np
 from streamgda.data.frames import read_frame
 from streamgda.data.steps import Steps
 from streamgda.data.table import Table
-from streamgda.data.values import PLAIN_RULE
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Block, Columns, Documents, Record
-from streamgda.events.decoder import Decoder
-from streamgda.events.documents import listed
 from streamgda.events.fields import Fields
+from streamgda.files.base import Dialect
 from streamgda.files.source import open_source
 from streamgda.models.base import Model
 from streamgda.playback.column_summary import ColumnSummary
+from streamgda.playback.fitting import declared, expect, fit_fields, fit_models, keep_spellings
 from streamgda.playback.history import History
-from streamgda.playback.known_columns import keep_spellings, known_columns
 from streamgda.stream.counters import Counters
 from streamgda.stream.diagnosis import UnusableStreamError
 from streamgda.stream.metrics import Score
@@ -39,7 +37,6 @@ Source = str | os.PathLike[str] | Iterable[Any]
 Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
 
 _BLOCK_SIZE = 4096  # of events in memory
-_LEADING = 1000  # events that show how a file spells its fields
 
 
 @dataclass(repr=False)
@@ -86,7 +83,7 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class Playback:
+class Player:
     """How to play a stream. Nothing is kept of single events: a watcher gets those."""
 
     models: dict[str, Model]
@@ -95,7 +92,7 @@ class Playback:
     learn: bool = True
     delay: int = 0
     labels_topic: str | None = None
-    decimal: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
     history: bool = False
 
     def play(self, source: Source, watch: Watcher) -> Replay:
@@ -103,13 +100,12 @@ class Playback:
             raise SettingsError(f"the delay must be a number of events, not {self.delay}")
         if not isinstance(source, str | os.PathLike):
             return self._play("events", _blocks(source, self.fields.target), watch, lambda: None)
-        exact = [self.fields.target, self.fields.id_field, *self._declared]
-        known = known_columns(self.models.values(), self.fields)
-        with open_source(source, [str(n) for n in exact if n], self.decimal, known) as reader:
+        models = self.models.values()
+        with open_source(source, self.dialect, expect(models, self.fields, self.learn)) as reader:
             blocks = reader.blocks()
             first = next(blocks, [])
-            fields = self._fit_fields(first, has_header=reader.kind in ("csv", "parquet"))
-            self._declare([name for name in reader.categorical if fields.role(name) == "feature"])
+            fields = fit_fields(self.fields, models, reader, first, self.learn)
+            fit_models(models, fields, reader)
             topic = self.labels_topic or reader.labels_topic
             name = "standard input" if source == "-" else os.path.basename(source)
             blocks, first = chain([first], blocks), []
@@ -117,41 +113,9 @@ class Playback:
                 name, blocks, watch, reader.progress
             )
             outcome.notes[:0] = reader.notes
-            for model in self.models.values() if self.learn else ():
+            for model in models if self.learn else ():
                 keep_spellings(model, reader.spellings)
             return outcome
-
-    @property
-    def _declared(self) -> list[Any]:
-        return [name for m in self.models.values() for name in m.settings["categorical"] or ()]
-
-    def _fit_fields(self, first: Block, has_header: bool) -> Fields:
-        """The field options as this file spells them. A header shows at once if one is wrong."""
-        decoded = Decoder(self.fields, PLAIN_RULE, None).decode(_leading(first))
-        names = list(dict.fromkeys(name for events in decoded for name in events.names))
-        # A file to predict has no target "Y", which must not claim the model's feature "y".
-        learnt = {name for m in self.models.values() for name in (*m.features, *m.categories)}
-        fields = self.fields.spelled_as(set(names) - learnt)
-        if self.learn and has_header and names:
-            for name in (fields.target, *fields.absent(names, self._declared)):
-                if name not in names and not self._remembers(name):
-                    raise SettingsError(
-                        f"no column is named {name!r}; the columns are {listed(names)}"
-                    )
-        return fields
-
-    def _declare(self, names: list[str]) -> None:
-        """Columns of text in which some cells look like numbers. A trained model stays as it is."""
-        if names and not any(model.classes for model in self.models.values()):
-            for model in self.models.values():
-                declared = dict.fromkeys([*(model.settings["categorical"] or ()), *names])
-                setattr(model, "categorical", list(declared))  # noqa: B010
-
-    def _remembers(self, name: str) -> bool:
-        """Whether a saved model brought this option along, which a later file need not match."""
-        model = next(iter(self.models.values()))
-        stored = Fields.stored(model)
-        return bool(stored and name in stored.absent((), self._declared))
 
     def _play(
         self, name: str, blocks: Iterable[Block], watch: Watcher, progress: Callable[[], Any]
@@ -197,7 +161,10 @@ class Playback:
             baselines=partition.baselines,
             summary=summary,
             history=history,
-            notes=[*dict.fromkeys(notes), *processor.diagnosis.advice(self._declared)],
+            notes=[
+                *dict.fromkeys(notes),
+                *processor.diagnosis.advice(declared(self.models.values())),
+            ],
             seconds=seconds,
             rates={
                 k: partition.counters.events / (shared + t) for k, t in processor.seconds.items()
@@ -219,7 +186,7 @@ class Playback:
                 f"none of {counters.labels:,} labels found a sample with the same id; "
                 "name the field that they share with --id"
             )
-        if target not in self._declared:
+        if target not in declared(self.models.values()):
             partition.guard.check_whole(target)
         counters.never_labelled = len(partition.waiting.samples)
         counters.unmatched_labels += len(partition.waiting.labels)
@@ -232,12 +199,6 @@ def _load_kernels(models: Iterable[Model]) -> None:
     steps = Steps(np.arange(2), np.ones(2, bool), np.arange(2), np.ones(2), [0, 1])
     for kind in set(map(type, models)):
         kind().run(Table.from_numbers([0, 1], np.eye(2, order="F")), steps)
-
-
-def _leading(block: Block) -> Block:
-    if isinstance(block, Documents):
-        return Documents(block.values[:_LEADING], block.lines[:_LEADING])
-    return block if isinstance(block, Columns) else block[:_LEADING]
 
 
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:

@@ -8,9 +8,10 @@ from typing import Any
 
 from streamgda.errors import SettingsError
 from streamgda.events.fields import Fields
+from streamgda.files.base import Dialect
 from streamgda.models.base import Model
 from streamgda.models.lda import LDA
-from streamgda.playback.player import Playback, Replay, Source
+from streamgda.playback.player import Player, Replay, Source
 from streamgda.stream.processor import by_name
 from streamgda.stream.results import Prediction, Reject, Result
 from streamgda.stream.rules import Rules
@@ -33,6 +34,8 @@ def replay(
     max_waiting: int = Rules.max_waiting,
     max_new_features: int = Rules.max_new_features,
     decimal: str | None = None,
+    header: bool = True,
+    encoding: str | None = None,
     keep: bool = True,
     history: bool = False,
 ) -> Replay:
@@ -57,13 +60,13 @@ def replay(
     options: dict[str, Any] = {"target": target, "id": id, "weight": weight, "time": time}
     options |= {"root": root, "only": _names(only), "ignore": _names(ignore)}
     given = {name: value for name, value in options.items() if value is not None}
-    playback = Playback(
+    player = Player(
         by_name(chosen),
         replace(Fields.stored(chosen[0]) or Fields("label"), **given),
         Rules(max_wait, max_waiting, max_new_features),
         delay=delay,
         labels_topic=labels_topic,
-        decimal=decimal,
+        dialect=Dialect(decimal, header, encoding),
         history=history,
     )
     predictions: list[Prediction] = []
@@ -74,7 +77,7 @@ def replay(
             predictions.extend(result.predictions())
             rejects.extend(result.rejects)
 
-    return replace(playback.play(source, collect), predictions=predictions, rejects=rejects)
+    return replace(player.play(source, collect), predictions=predictions, rejects=rejects)
 
 
 def _names(names: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -171,3 +172,15 @@ def test_the_demo_shows_every_models_accuracy():
     accuracy = {row[0]: float(row[1][:-1]) for row in rows if row[1:] and row[1].endswith("%")}
     assert list(accuracy) == ["lda", "qda", "nb", "adaptive"]
     assert min(accuracy.values()) > 70
+
+
+@pytest.mark.slow
+def test_sigterm_leaves_no_file_behind(tmp_path):
+    line = "replay - --target label --predictions p.csv --rejects r.jsonl"
+    with subprocess.Popen([COMMAND, *line.split()], stdin=subprocess.PIPE, cwd=tmp_path) as run:
+        while len(list(tmp_path.iterdir())) < 2:
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.terminate()
+        assert run.wait() == 143
+    assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,6 @@
 import pytest
 
-from streamgda.files import text
+from streamgda.files import lines
 
 
 @pytest.fixture
@@ -15,4 +15,4 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(lines, "BLOCK_SIZE", 200)

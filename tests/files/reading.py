@@ -7,6 +7,7 @@ import msgspec
 from streamgda.data.table import Table
 from streamgda.data.values import ValueRule
 from streamgda.events.blocks import Columns, Documents
+from streamgda.files.base import Dialect, Expected
 from streamgda.files.source import open_source
 
 
@@ -21,8 +22,9 @@ class Content:
     kind: str = ""
 
 
-def read(path, **options):
-    with open_source(path, **options) as source:
+def read(path, target=None, **dialect):
+    expected = Expected([target], [target]) if target else None
+    with open_source(path, Dialect(**dialect), expected) as source:
         content = Content(notes=source.notes, categorical=source.categorical, kind=source.kind)
         for block in source.blocks():
             if isinstance(block, Columns):
@@ -39,6 +41,6 @@ def read(path, **options):
     return content
 
 
-def records(path, **options):
-    with open_source(path, **options) as source:
+def records(path, **dialect):
+    with open_source(path, Dialect(**dialect)) as source:
         return [record for batch, _ in source.records() for record in batch]

@@ -8,7 +8,7 @@ from streamgda import LDA, NaiveBayes, replay
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
 from streamgda.files.predictions import write_predictions
-from streamgda.playback.player import Playback
+from streamgda.playback.player import Player
 
 LATE_CLASS = "id,x,label\n" + "".join(
     f"r{i},{i % 2 + i / 100},{'c' if i > 70 else 'ab'[i % 2]}\n" for i in range(80)
@@ -18,7 +18,7 @@ LATE_CLASS = "id,x,label\n" + "".join(
 def predict(source, path, **models):
     models = models or {"lda": LDA()}
     with write_predictions(path, list(models)) as write:
-        Playback(models, Fields("label")).play(source, lambda result, _: write(result))
+        Player(models, Fields("label")).play(source, lambda result, _: write(result))
     return path
 
 

@@ -4,13 +4,16 @@ import io
 import random
 
 import msgspec
+import pandas as pd
 import pytest
 
+from streamgda import replay
 from streamgda.data.table import Table
-from streamgda.files.base import FileError
-from streamgda.files.rows import _split_regular, split_rows
+from streamgda.errors import SettingsError
+from streamgda.files.base import Expected, FileError
+from streamgda.files.lines import Lines
 from streamgda.files.source import open_source
-from streamgda.files.text import Lines
+from streamgda.files.tables.cells import _split_regular, split_rows
 from tests.files.reading import read, records
 
 CLEAN = "size,mass,label\n1.5,-20,café\n2.25,1300.5,tea\n3,40,café\n"
@@ -51,9 +54,15 @@ SAVED_AGAIN = {
     "padded title": "Drinks,,\n,,\n" + CLEAN,
     "title with commas": "Drinks, hot, by size\n\n" + CLEAN,
     "title over semicolons": "Drinks, hot\n" + GERMAN,
-    "comments": "# made on Monday, by size, mass\n# rows: 3\n" + CLEAN,
+    "comments": "# made on Monday, by size\n# rows: 3\n" + CLEAN,
     "export details": "Exported,2024-01-31,\nRows,3,\n" + CLEAN,
-    "header as a comment": "# " + CLEAN,
+    "spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "spaces under NumPy's header": "# " + CLEAN.replace(",", " "),
+    "R's row names": 'size,mass,label\n"1",1.5,-20,café\n"2",2.25,1300.5,tea\n"3",3,40,café\n',
+    "R's write.table": '"size" "mass" "label"\n"a" 1.5 -20 "café"\n"b b" 2.25 1300.5 "tea"\n'
+    '"c" 3 40 "café"\n',
+    "semicolon after each row": CLEAN.replace("\n", ";\n"),
     "group names": "amount,amount,kind\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
 }
@@ -61,7 +70,7 @@ SAVED_AGAIN = {
 
 @pytest.mark.parametrize("way", SAVED_AGAIN)
 def test_a_table_saved_another_way_reads_the_same(save, way):
-    content = read(save(SAVED_AGAIN[way]))
+    content = read(save(SAVED_AGAIN[way]), "label")
     assert (content.rows, content.broken) == (ROWS, {})
 
 
@@ -74,8 +83,6 @@ def test_records_mean_what_the_table_means(save, way):
 @pytest.mark.parametrize(
     ("text", "line", "reason"),
     [
-        (CLEAN + "Total,1320.5,\n", 5, "totals"),
-        (CLEAN.replace("\n", "\ncm,kg,name\n", 1), 2, "units"),
         (CLEAN.replace("tea\n", "tea\nsize,mass,label\n"), 4, "repeats the header"),
         (CLEAN.replace("tea\n", "tea\n1,2\n"), 4, "expected 3 cells but found 2"),
         (CLEAN.replace("tea\n", "tea\n1,2,3,4\n"), 4, "expected 3 cells but found 4"),
@@ -186,13 +193,13 @@ def test_both_ways_of_cutting_a_block_agree():
         if frame is not None:
             regular += 1
             quick = [[(cell or "").strip() for cell in row] for row in frame.rows()]
-            careful = split_rows(Lines(text, 1, last=True), ",")
+            careful = split_rows(Lines(text.encode(), 1, last=True), ",")
             assert quick == [[cell.strip() for cell in row.cells] for row in careful], text
     assert regular > 200
 
 
 def test_a_title_and_a_bad_row_do_not_turn_decimal_commas_into_separators(save):
-    content = read(save("Fruit, weighed\nmass;kind\n0,15;apple\n0,18\n1,2;melon\n"))
+    content = read(save("Fruit, weighed\nmass;kind\n0,15;apple\n0,18\n1,2;melon\n"), "kind")
     assert ([row["mass"] for row in content.rows], list(content.broken)) == ([0.15, 1.2], [4])
 
 
@@ -202,7 +209,7 @@ def test_semicolons_inside_cells_are_not_separators(save):
 
 def test_long_ids_are_not_rounded(save):
     path = save("ID,x\n9007199254740993,1\n007,2\n")
-    with open_source(path, text_columns=["id"]) as source:
+    with open_source(path, expected=Expected(exact=["id"])) as source:
         assert next(source.blocks()).columns["ID"].values == ["9007199254740993", "007"]
     assert [record.value for record in records(path)] == [
         b'{"ID":9007199254740993,"x":1}',
@@ -243,10 +250,10 @@ def test_unusual_headers(save, text, first):
     [
         ("", "is empty"),
         ("x,label\n", "no rows below the header"),
-        ("1.5,2,a\n2.5,3,b\n3.5,4,a\n", "line 1 looks like data"),
+        ("1.5,2,a\n2.5,3,b\n3.5,4,a\n", "line 1 looks like data.*--no-header"),
         ("x,x,label\n1,2,a\n", "'x' more than once"),
-        ("x,label\n1,5,a\n2,5,b\n3,5,a\n", "names 2 columns"),
-        (CLEAN.encode("latin-1"), "line 2 is not UTF-8"),
+        ("x,label\n1,5,a\n2,5,b\n1,25,a\n", "names 2 columns"),
+        (CLEAN.encode("latin-1"), "line 2 is not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         ("x,label\n1,a\n".encode("utf-16-le"), "line 1 is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
@@ -263,7 +270,7 @@ def test_a_foreign_byte_far_down_names_its_line(save, small_blocks):
 
 
 def test_an_endless_line_is_refused(save, small_blocks, monkeypatch):
-    monkeypatch.setattr("streamgda.files.text.LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr("streamgda.files.lines.LONGEST_LINE", 1 << 20)
     with pytest.raises(FileError, match="line 2 is longer than the limit of 1 MiB"):
         read(save("x,y\n" + "1" * (2 << 20)))
 
@@ -289,16 +296,103 @@ def test_more_ways_to_write_a_unit(tmp_path, form):
     assert [row["x"] for row in read(path).rows] == [-1000 * n - 697 for n in range(1, 30)]
 
 
-def test_inch_marks_do_not_swallow_the_rows_between_them(tmp_path):
-    sizes = ['"big', "small", "\\N", '12"']
-    (path := tmp_path / "t.tsv").write_text(
-        "# of rooms\tsize\n" + "".join(f"{n}\t{size}\n" for n, size in enumerate(sizes))
-    )
-    rows = read(path).rows
-    assert [row["# of rooms"] for row in rows] == [0, 1, 2, 3]
-    assert [row.get("size") for row in rows] == ['"big', "small", None, '12"']
+def test_stray_quotes_do_not_swallow_the_rows_between_them(save):
+    content = read(save('size,n\n"big,0\nsmall,1\n12",2,3\nhuge,3\n'))
+    assert ([row["n"] for row in content.rows], list(content.broken)) == ([1, 3], [2, 4])
 
 
 def test_export_details_as_wide_as_the_table(tmp_path):
     (path := tmp_path / "t.csv").write_text("Made by,export\nDay,Monday\n\nx,label\n1,a\n2,b\n")
-    assert read(path).rows == [{"x": 1, "label": "a"}, {"x": 2, "label": "b"}]
+    assert read(path, "label").rows == [{"x": 1, "label": "a"}, {"x": 2, "label": "b"}]
+
+
+def random_table(rng):
+    pieces = ["a", "bc", "é", "是", ",", ";", "\t", "|", " ", '"', "'", "\n", "\r\n", "#", "\\"]
+
+    def text():
+        return "x" + "".join(rng.choices(pieces, k=rng.randrange(6))) + rng.choice('y",;')
+
+    makers = [text, text, lambda: rng.gauss(0, 1e3), lambda: rng.randrange(-9, 9)]
+    columns = [(f"{text()}{n}", rng.choice(makers)) for n in range(rng.randrange(1, 6))]
+    columns.insert(rng.randrange(len(columns) + 1), ("label", text))
+    return [{name: make() for name, make in columns} for _ in range(rng.choice([1, 3, 40]))]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_what_csv_and_pandas_write_reads_back_exactly(save, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr("streamgda.files.lines.BLOCK_SIZE", rng.choice([300, 1 << 20]))
+    rows, out = random_table(rng), io.StringIO()
+    separator = rng.choice(",;\t|")
+    quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
+    if seed % 2:
+        pd.DataFrame(rows).to_csv(out, sep=separator, quoting=quoting, index=False)
+    else:
+        writer = csv.writer(out, delimiter=separator, quoting=quoting)
+        writer.writerows([rows[0], *map(dict.values, rows)])
+    content = read(save(out.getvalue()), "label")
+    assert (content.rows, content.broken, content.notes) == (rows, {}, [])
+
+
+def test_a_quoted_cell_whose_lines_look_like_rows_is_one_cell(save):
+    text = 'n,note,size,label\n1,ok,1.5,a\n2,"rope, tape, glue\nnails, too",2.5,b\n3,ok,3,a\n'
+    assert [row["label"] for row in read(save(text), "label").rows] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize("target", ["kind", None])
+def test_a_full_row_does_not_replace_a_header_with_unnamed_columns(save, target):
+    text = "kind,text,,\nlow,hi,,\nhigh,buy,now,cheap\nlow,bye,,\nhigh,win,,\n"
+    assert [row["kind"] for row in read(save(text), target).rows] == ["low", "high"] * 2
+
+
+@pytest.mark.parametrize("form", ["{} any st.", "{} kg", "({})", "1,{}00", "{}%"])
+def test_labels_stay_as_written(save, form):
+    labels = [form.format(n % 20) for n in range(30)]
+    text = "x,label\n" + "".join(f'{n},"{label}"\n' for n, label in enumerate(labels))
+    assert [row["label"] for row in read(save(text), "label").rows] == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN + "Total,1320.5,\n", "Line 5 looks like totals"),
+        (CLEAN.replace("\n", "\ncm,kg,\n", 1), "Line 2 may hold units"),
+    ],
+)
+def test_an_odd_but_valid_row_is_kept_and_noted(save, text, note):
+    content = read(save(text), "label")
+    assert (len(content.rows), content.broken) == (4, {})
+    assert any(note in found for found in content.notes)
+
+
+@pytest.mark.parametrize("title", ["# made on Monday, by size, mass", "label", "Drinks, label"])
+def test_the_header_is_the_line_that_holds_the_target(save, title):
+    assert read(save(f"{title}\n{CLEAN}"), "label").rows == ROWS
+
+
+def test_numpys_mark_is_no_part_of_the_target(save):
+    assert read(save("# label,x\na,1\n"), "label").rows == [{"label": "a", "x": 1}]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("first", ["1.5", "red"])
+def test_a_table_without_a_header_needs_the_option_that_its_refusal_names(save, separator, first):
+    path = save(f"{first},2,lone\n2.5,3,a\n3.5,4,b\n".replace(",", separator))
+    with pytest.raises((FileError, SettingsError), match="--no-header"):
+        replay(path, target="column 3")
+    assert [row["column 3"] for row in read(path, header=False).rows] == ["lone", "a", "b"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-32", "gb18030"])
+def test_another_encoding_needs_the_option_that_its_refusal_names(save, small_blocks, encoding):
+    path = save((CLEAN + CLEAN.partition("\n")[2] * 20).encode(encoding))
+    with pytest.raises(FileError, match="--encoding"):
+        read(path)
+    assert read(path, encoding=encoding).rows == ROWS * 21
+
+
+def test_a_wrong_encoding_is_named(save):
+    with pytest.raises(FileError, match="not ascii text"):
+        read(save(CLEAN), encoding="ascii")
+    with pytest.raises(SettingsError, match="no text encoding named 'zip'"):
+        read(save(CLEAN), encoding="zip")

@@ -23,13 +23,32 @@ _SPELLINGS = {  # by decimal mark
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _UNIT = re.compile(
     r"[-+(]?([$€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR) *[-+(]?[\d.,' ]*\d\)?"
-    r"|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| \D{1,8}|[a-z]{1,3})"
+    r"|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| [^\d\s]{1,8}|[a-z]{1,3})"
 )
 _FEW_VALUES = 10
 
 
 def to_floats(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Float64, strict=False)
+
+
+def read_numbers(cells: pl.Series, spelling: Spelling) -> NDArray[np.float64] | None:
+    """An array, if every cell is a number or missing. The quickest way that serves is taken."""
+    if spelling.plain and (numbers := _plain_numbers(cells)) is not None:
+        return numbers
+    quick = cells.str.strip_chars()
+    if spelling.decimal != "," or not quick.str.contains(".", literal=True).any():
+        quick = quick.str.replace(",", ".", literal=True) if spelling.decimal == "," else quick
+        if not spelling.unit and (numbers := _plain_numbers(quick)) is not None:
+            return numbers
+    return _plain_numbers(respell(cells, spelling))
+
+
+def _plain_numbers(cells: pl.Series) -> NDArray[np.float64] | None:
+    numbers = to_floats(cells)
+    if numbers.null_count() > cells.null_count() and len(non_numbers(cells, numbers)):
+        return None
+    return numbers.to_numpy()
 
 
 def non_numbers(cells: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -1,0 +1,137 @@
+"""Cutting delimited text into cells, with the true line number of every row.
+
+Polars cuts a regular block. It cannot say where a block is irregular, so those go row by row.
+"""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamgda.files.lines import LONGEST_LINE, Lines, count_lines
+
+_QUOTE, _LINE_FEED = b'"\n'
+_LONGEST_ROW = 1 << 22  # of several lines; past this, its opening quote is taken to be a stray one
+_UNCLOSED = ['"']  # stands for the cells of a line whose quote is never closed
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+
+class SplitRow(NamedTuple):
+    line: int
+    cells: list[str]
+    next_line: int
+
+
+class Cells(NamedTuple):
+    """The rows of a block that have the right number of cells, as text."""
+
+    frame: pl.DataFrame  # columns are named by position
+    lines: NDArray[np.int64]
+    broken: dict[int, str]
+
+
+def split_blocks(blocks: Iterable[Lines], separator: str, width: int, line: int) -> Iterator[Cells]:
+    """Cut the text from `line` on into `width` columns."""
+    held = b""  # a row whose quoted cell goes on in the next block
+    for block in blocks:
+        data = held + block.utf8()
+        if block.first < line:
+            data = b"".join(data.splitlines(keepends=True)[line - block.first :])
+        if separator == " " and _QUOTE not in data:
+            data = b"".join(b" ".join(text.split()) + b"\n" for text in data.splitlines())
+        if (frame := _split_regular(data, separator, width)) is not None:
+            yield Cells(frame, line + np.arange(frame.height), {})
+            line, held = line + frame.height, b""
+        elif not data.strip():
+            line += count_lines(data)
+        else:
+            rows = list(split_rows(Lines(data, line, block.last), separator, width))
+            yield gather(rows, width)
+            done = rows[-1].next_line - line if rows else 0
+            line, held = line + done, b"".join(data.splitlines(keepends=True)[done:])
+
+
+def gather(rows: Iterable[SplitRow], width: int) -> Cells:
+    """Empty cells past the last column do no harm."""
+    good, lines, broken = [], [], {}
+    for line, cells, _ in rows:
+        if cells is _UNCLOSED:
+            broken[line] = "a quote is never closed"
+        elif len(cells) == width or filled(cells) <= width < len(cells):
+            good.append(cells[:width])
+            lines.append(line)
+        elif filled(cells):
+            broken[line] = f"expected {width} cells but found {len(cells)}"
+    frame = pl.DataFrame(good, {str(i): pl.String for i in range(width)}, orient="row")
+    return Cells(frame, np.array(lines, dtype=np.int64), broken)
+
+
+def filled(cells: list[str]) -> int:
+    """How many cells there are, up to the last one that holds something."""
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+
+
+def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[SplitRow]:
+    """The rows by the standard, but for one that only the next block can finish.
+
+    Where the standard fails, a line is read alone, so that a stray quote swallows no good rows.
+    """
+    lines = [line.decode() for line in block.utf8().splitlines(keepends=True)]
+    if separator == " ":
+        lines = [line if '"' in line else " ".join(line.split()) + "\n" for line in lines]
+        lines = [line.removeprefix("# ") for line in lines] if not width else lines  # NumPy's mark
+    at = searched = 0
+    while at < len(lines):
+        if at >= searched:
+            start, following = at, map(lines.__getitem__, range(at, len(lines)))
+            reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
+            with suppress(csv.Error):
+                for cells in reader:
+                    end = start + reader.line_num
+                    if end > at + 1 and width and not filled(cells) <= width <= len(cells):
+                        break
+                    yield SplitRow(block.first + at, cells, block.first + end)
+                    at = end
+            searched = start + reader.line_num - 1  # or many stray quotes take quadratic time
+            goes_on = searched == len(lines) - 1 and not block.last
+            if at == len(lines) or (goes_on and sum(map(len, lines[at:])) < _LONGEST_ROW):
+                return
+        cells = next(csv.reader([lines[at]], delimiter=separator, skipinitialspace=True))
+        unclosed = cells and cells[-1].endswith(("\n", "\r"))
+        yield SplitRow(block.first + at, _UNCLOSED if unclosed else cells, block.first + at + 1)
+        at += 1
+
+
+def _split_regular(data: bytes, separator: str, width: int) -> pl.DataFrame | None:
+    """The cells, if every line is one well-quoted row of `width` cells."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    characters = np.frombuffer(data, np.uint8)
+    separators, ends = characters == ord(separator), characters == _LINE_FEED
+    rows, cuts = np.count_nonzero(ends), np.count_nonzero(separators)
+    if _QUOTE in data:
+        quotes = np.flatnonzero(characters == _QUOTE)
+        opening, closing = quotes[0::2], quotes[1::2]
+        # The block ends in a line feed, so index -1 rightly stands for what precedes it.
+        outside = np.concatenate([characters[opening - 1], characters[closing + 1]])
+        if (
+            separator == " "
+            or not np.isin(outside, [ord(separator), _QUOTE, _LINE_FEED]).all()
+            or (np.searchsorted(quotes, np.flatnonzero(ends)) % 2).any()
+        ):
+            return None
+        cuts -= np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(separators)) % 2)
+    # Polars refuses a long row, so with the right total there is no short one either.
+    if cuts != rows * (width - 1):
+        return None
+    header = separator.join(map(str, range(width))).encode()
+    try:
+        frame = pl.read_csv(header + b"\n" + data, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    return frame if frame.height == rows else None

@@ -1,0 +1,154 @@
+"""From a table's cells to columns of numbers and of text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamgda.data.table import Coded, encode
+from streamgda.data.values import is_missing_text
+from streamgda.events.blocks import Columns
+from streamgda.files.base import Dialect, Expected, FileError, FileReader, Spelling
+from streamgda.files.lines import LineStream
+from streamgda.files.tables import spelling
+from streamgda.files.tables.cells import Cells, filled, split_blocks, split_rows
+from streamgda.files.tables.layout import LEADING_ROWS, SEPARATORS, Layout, find_layout, name_key
+
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+
+
+def open_delimited(text: LineStream, dialect: Dialect, expected: Expected) -> "TableReader":
+    cuts = {s: split_rows(text.head, s) for s in SEPARATORS if s == "," or ord(s) in text.head.data}
+    tables = {s: [*islice((r for r in cuts[s] if filled(r.cells)), LEADING_ROWS)] for s in cuts}
+    layout = find_layout(tables, expected.header, dialect.header)
+    width = len(layout.names)
+    blocks = split_blocks(text.blocks(width), layout.separator, width, layout.first_line)
+    return TableReader(layout, blocks, dialect.decimal, expected)
+
+
+class TableReader(FileReader):
+    """Settles each column's type from the first block, then reads every block the same way."""
+
+    kind = "table"
+    header_hint = ". If the first line is data, give --no-header"
+
+    def __init__(
+        self, layout: Layout, blocks: Iterator[Cells], decimal: str | None, expected: Expected
+    ) -> None:
+        super().__init__()
+        self._layout, self._known, self._settled = layout, expected.known, decimal is not None
+        self._names = _column_names(layout.names, expected)
+        tidy = (cells for cells in map(self._tidy, blocks) if len(cells.lines) or cells.broken)
+        if (first := next(tidy, None)) is None:
+            raise FileError("there are no rows below the header")
+        self._cells = chain([first], tidy)
+        sample = self._by_name(first.frame.head(spelling.SAMPLE_ROWS))
+        features = {name: cells for name, cells in sample.items() if not expected.is_exact(name)}
+        self._units, self.categorical = spelling.classify(features, self._known)
+        self.spellings = {name: Spelling(decimal or "", u) for name, u in self._units.items()}
+        self._settle_marks(sample, first)
+        self._note_start(sample, first)
+
+    def _blocks(self, as_text: bool) -> Iterator[Columns]:
+        unnamed = {self._names[i] for i in self._names if not self._layout.names[i]}
+        for cells in self._cells:
+            texts = self._by_name(cells.frame)
+            self._settle_marks(texts, cells)
+            columns = {
+                name: self._read_column(name, column, as_text)
+                for name, column in texts.items()
+                if name not in unnamed or not _blank(column).all()
+            }
+            yield Columns(columns, cells.lines, cells.broken)
+        last = cells.frame.row(-1) if len(cells.lines) else ()
+        if _TOTAL.fullmatch(next(filter(None, last), "")) and last.count(None) + last.count(""):
+            self.notes.append(f"Line {cells.lines[-1]} looks like totals, but is read as a row.")
+
+    def _spells_numbers(self, name: str) -> bool:
+        return name in self.spellings
+
+    def _by_name(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        return {self._names[i]: column for i, column in enumerate(frame) if i in self._names}
+
+    def _tidy(self, cells: Cells) -> Cells:
+        """Without empty rows, and without the headers of files that were joined end to end."""
+        frame, names = cells.frame, self._layout.names
+        if suffix := self._layout.suffix:
+            frame = frame.with_columns(frame[:, -1].str.strip_suffix(suffix))
+        named = [(column, name) for column, name in zip(frame, names, strict=True) if name]
+        headers = _in_all((c.str.strip_chars("\ufeff ") == name for c, name in named), len(frame))
+        dropped = headers | _in_all(map(_blank, frame), len(frame))
+        if not dropped.any():
+            return cells._replace(frame=frame)
+        broken = cells.broken | dict.fromkeys(cells.lines[headers].tolist(), "repeats the header")
+        return Cells(frame.filter(~dropped), cells.lines[~dropped], dict(sorted(broken.items())))
+
+    def _settle_marks(self, texts: dict[str, pl.Series], cells: Cells) -> None:
+        """A table may open with whole numbers, so this waits for the first points or commas."""
+        if self._settled:
+            return
+        separator = self._layout.separator
+        marks = spelling.decimal_marks(texts, self._units, cells.lines, separator, self._known)
+        if marks is not None:
+            self._settled, self.spellings = True, marks
+            if commas := [repr(name) for name, found in marks.items() if found.decimal == ","]:
+                which = "Numbers" if len(commas) == len(marks) else ", ".join(commas[:10])
+                self.notes.append(f"{which}: read with a decimal comma.")
+
+    def _note_start(self, sample: dict[str, pl.Series], first: Cells) -> None:
+        if line := self._layout.below_title:
+            self.notes.append(f"The header is on line {line}; all above is skipped.")
+        if None in self._layout.names:
+            self.notes.append("Each row starts with a name, as R writes it, which is left out.")
+        for name, unit in self._units.items():
+            if unit:
+                self.notes.append(f"Column {name!r} is read as numbers without the unit {unit!r}.")
+        tops = (sample[name][:1].item() or "" for name in self.spellings if len(first.lines))
+        words = [top for top in tops if not is_missing_text(top)]
+        if words and not any(map(str.isdecimal, "".join(words))):
+            self.notes.append(f"Line {first.lines[0]} may hold units, but is read as a row.")
+
+    def _read_column(self, name: str, cells: pl.Series, as_text: bool) -> Any:
+        if (found := self.spellings.get(name)) is not None and not as_text:
+            numbers = spelling.read_numbers(cells, found)
+            if numbers is not None:
+                return numbers
+        coded = encode(cells)
+        values = pl.Series(coded.values, dtype=pl.String).str.strip_chars(" \t\0").str.normalize()
+        return Coded(coded.codes, (spelling.respell(values, found) if found else values).to_list())
+
+
+def _column_names(given: list[str | None], expected: Expected) -> dict[int, str]:
+    """By position: the names as the model spells them, with a stand-in where there is none."""
+    alike = Counter(name_key(name) for name in given if name)
+    known = {name_key(name): name for name in expected.known if alike[name_key(name)] == 1}
+    names = {}
+    for i, name in enumerate(given):
+        if name and name not in expected.known:
+            bare = name.removeprefix("# ")
+            name = known.get(name_key(name), bare if bare in expected.header else name)
+        elif name == "":
+            name = f"column {i + 1}"
+            while name in alike:
+                name += "_"
+        if name is not None:
+            names[i] = name
+    return names
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(r"^\s*$").fill_null(True)
+
+
+def _in_all(tests: Iterator[pl.Series], size: int) -> Any:
+    """The rows that pass the test of every column. Most often the first column rules out all."""
+    rows = None
+    for test in tests:
+        passed = test.fill_null(False).to_numpy()
+        if not (rows := passed if rows is None else rows & passed).any():
+            break
+    return np.zeros(size, bool) if rows is None else rows

@@ -1,0 +1,97 @@
+"""Fitting a file and the models to each other, so that a later file is read as the first was."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from streamgda.data.values import PLAIN_RULE
+from streamgda.errors import SettingsError
+from streamgda.events.blocks import Block, Columns, Documents
+from streamgda.events.decoder import Decoder
+from streamgda.events.documents import listed
+from streamgda.events.fields import DEFAULT_ID, Fields
+from streamgda.files.base import Expected, FileReader, Spelling
+from streamgda.models.base import Model
+from streamgda.models.core.metadata import read_metadata
+
+_KEY = "spellings"
+_LEADING = 1000  # events that show how a file spells its fields
+
+
+def declared(models: Collection[Model]) -> list[Any]:
+    return [name for model in models for name in model.settings["categorical"] or ()]
+
+
+def expect(models: Collection[Model], fields: Fields, learn: bool) -> Expected:
+    """What the options and the models say of a file before it is opened."""
+    known: dict[object, Spelling | None] = {DEFAULT_ID: None}
+    texts = [name for model in models for name in model.value_rule.text]
+    for model in models:
+        spellings = _stored(model)
+        known |= dict.fromkeys([*declared([model]), *texts, *model.categories])
+        known |= {name: spellings.get(str(name), Spelling()) for name in model.features}
+    # The field options follow the file's letter case themselves.
+    options = (fields.target, fields.id, fields.weight, fields.time, *fields.ignore)
+    taken = {name.casefold() for name in options if name}
+    named = {n: s for n, s in known.items() if isinstance(n, str) and n.casefold() not in taken}
+    exact = [fields.target, fields.id_field, *declared(models), *texts]
+    header = [fields.target] if learn else [fields.target, *named.keys() - {DEFAULT_ID}]
+    return Expected(header, [str(name) for name in exact if name], named)
+
+
+def fit_fields(
+    fields: Fields, models: Collection[Model], reader: FileReader, first: Block, learn: bool
+) -> Fields:
+    """The field options as this file spells them. A header shows at once if one is wrong."""
+    stored = Fields.stored(next(iter(models)))
+    if stored and fields.root and fields.root == stored.root and reader.kind == "table":
+        assert isinstance(first, Columns)
+        if not any(name.startswith(f"{fields.root}.") for name in first.columns):
+            fields = replace(fields, root=None)  # a flat export of the nested events
+    decoded = Decoder(fields, PLAIN_RULE, None).decode(_leading(first))
+    names = list(dict.fromkeys(name for events in decoded for name in events.names))
+    # A file to predict has no target "Y", which must not claim the model's feature "y".
+    learnt = {name for model in models for name in (*model.features, *model.categories)}
+    fields = fields.spelled_as(set(names) - learnt)
+    if learn and names and reader.kind in ("table", "parquet"):
+        # An option that a saved model brought along need not match a later file.
+        excused = stored.absent((), declared(models)) if stored else []
+        for name in (fields.target, *fields.absent(names, declared(models))):
+            if name not in names and name not in excused:
+                hint = reader.header_hint if name == fields.target else ""
+                raise SettingsError(
+                    f"no column is named {name!r}; the columns are {listed(names)}{hint}"
+                )
+    return fields
+
+
+def fit_models(models: Collection[Model], fields: Fields, reader: FileReader) -> None:
+    """Declare the columns of text in which some cells look like numbers, unless it is too late."""
+    names = [name for name in reader.categorical if fields.role(name) == "feature"]
+    if names and not any(model.classes for model in models):
+        for model in models:
+            setattr(model, "categorical", [*dict.fromkeys(declared([model]) + names)])  # noqa: B010
+
+
+def keep_spellings(model: Model, spellings: Mapping[str, Spelling]) -> None:
+    kept = _stored(model)
+    for name in spellings.keys() & set(model.features):
+        now, before = spellings[name], kept.get(name, Spelling())
+        marked = now if now.decimal and not before.guessed else before
+        kept[name] = Spelling(marked.decimal, now.unit or before.unit, marked.guessed)
+    if kept:
+        model.metadata[_KEY] = msgspec.to_builtins(dict(sorted(kept.items())))
+
+
+def _stored(model: Model) -> dict[str, Spelling]:
+    return dict(read_metadata(model, _KEY, dict[str, Spelling], "number formats", {}))
+
+
+def _leading(block: Block) -> Block:
+    if isinstance(block, Documents):
+        return Documents(block.values[:_LEADING], block.lines[:_LEADING])
+    return block if isinstance(block, Columns) else block[:_LEADING]
