@@ -23,7 +23,7 @@ SHOWN_REJECTS = 20
 File = Annotated[
     str,
     Argument(
-        help="CSV, TSV, JSON Lines, Parquet, a recording or a dump; - is standard input.",
+        help="A table, JSON, Parquet, Excel, ARFF, libsvm or a dump; - is standard input.",
         metavar="FILE",
     ),
 ]
@@ -43,6 +43,7 @@ class FileOptions:
         _file('The first line is data. Columns are named "column 1" and so on.', "--no-header"),
     ] = False
     encoding: Annotated[str | None, _file("Such as cp1252. Default: UTF-8.", metavar="NAME")] = None
+    sheet: Annotated[str | None, _file("Of an Excel workbook.", metavar="NAME")] = None
     decimal: Annotated[
         str | None, _file("A table's decimal mark, if it does not show it.", metavar=".|,")
     ] = None
@@ -50,7 +51,7 @@ class FileOptions:
     def build(self) -> "Dialect":
         from streamgda.files.base import Dialect
 
-        return Dialect(self.decimal, not self.no_header, self.encoding)
+        return Dialect(self.decimal, not self.no_header, self.encoding, self.sheet)
 
 
 def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None:

@@ -1,6 +1,7 @@
 """`streamgda replay`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,17 +49,20 @@ def replay(
     check_outputs([*(model.from_model or ())], predictions, rejects, report)
     prepare_process()
 
+    from streamgda.events.fields import Fields
     from streamgda.playback.player import Player
 
     models = model.build()
+    named = field.target is not None or Fields.stored(next(iter(models.values())))
     player = Player(
         models,
-        field.build(models),
+        (field if named else replace(field, target="label")).build(models),
         rules.build(),
         delay=delay,
         labels_topic=labels_topic,
         dialect=reading.build(),
         history=report is not None,
+        target="chosen" if named else "stand-in",
     )
     outcome = play(player, file, predictions, rejects)
     if as_json:

@@ -17,6 +17,7 @@ from streamgda.errors import SettingsError, StreamGDAError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_MOST_ZEROS = 1000  # that a record spells out
 
 
 class FileError(StreamGDAError):
@@ -46,6 +47,7 @@ class Dialect:
     decimal: str | None = None
     header: bool = True
     encoding: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -73,7 +75,6 @@ class FileReader:
 
     kind: ClassVar[str]
     header_hint = ""  # for a user who misses a column
-    progress: Callable[[], float | None]  # the share read so far; None for a pipe
 
     def __init__(self) -> None:
         self.notes: list[str] = []  # decisions about the file that its owner should see
@@ -81,6 +82,9 @@ class FileReader:
         self.spellings: dict[str, Spelling] = {}  # of a table's columns of numbers
         self.expected = Expected()
         self.thread: Executor | None = None  # reads the next block while this one is learnt
+        self.progress: Callable[[], float | None] = lambda: None  # the share read so far, if known
+        self.target: str | None = None  # where the format itself names one
+        self.sparse = False  # an absent feature is zero
         self.topic: str | None = None
         self.labels_topic: str | None = None
 
@@ -102,7 +106,7 @@ class FileReader:
     def _read(self, as_text: bool) -> Iterator[Block]:
         for block in self._blocks(as_text):
             if isinstance(block, Columns) and self.categorical:
-                # The user did not declare these columns, so NA is still a gap in them.
+                # NA is still a gap in a column that nobody declared.
                 found = (name for name in self.categorical if name in block.columns)
                 gapped = {name: _with_gaps(block.columns[name]) for name in found}
                 block = replace(block, columns={**block.columns, **gapped})
@@ -122,6 +126,8 @@ class FileReader:
             for name, column in block.columns.items()
         ]
         rows = map(dict, map(zip, repeat(list(block.columns)), zip(*columns, strict=True)))
+        if self.sparse and len(columns) > _MOST_ZEROS:
+            return [msgspec.json.encode({k: v for k, v in r.items() if v != 0}) for r in rows]
         return list(map(msgspec.json.encode, rows))
 
 
@@ -130,7 +136,8 @@ def only_broken(broken: Mapping[int, str]) -> Columns:
 
 
 def _with_gaps(column: Coded) -> Coded:
-    return column._replace(values=["" if is_missing_text(v) else v for v in column.values])
+    values = ["" if is_missing_text(value) else value for value in column.values]
+    return column if column.declared else column._replace(values=values)
 
 
 def _read_ahead(blocks: Iterator[Block], thread: Executor) -> Iterator[Block]:

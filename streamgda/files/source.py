@@ -1,36 +1,34 @@
 """Opening a file of events. Its format is told from its content, never from its name."""
 
-import gzip
 import os
 import re
-import shutil
 import sys
-import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader, TextIOWrapper
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
+from streamgda.files import archives, json_array, lookalikes
 from streamgda.files.base import Dialect, Expected, FileError, FileReader
-from streamgda.files.dumps.console import CONSOLE_LINE, ConsoleDump
+from streamgda.files.dumps.console import ConsoleDump, find_separator
 from streamgda.files.dumps.kcat import KcatDump
 from streamgda.files.json_lines import JsonLines
 from streamgda.files.lines import LineStream
 from streamgda.files.recording import FORMAT, Recording
 
 _OBJECT = re.compile(rb'(\0.{4})?\s*\{\s*"')  # bare, or in Schema Registry's framing
-_JSON_DOCUMENT = re.compile(rb'\s*(\[\s*\{\s*"|\{[ \t]*\n\s*")')
-_LINES_TO_SAMPLE = 100
+_ARFF = re.compile(rb"(%[^\r\n]*|\s)*+@(relation|attribute)\s", re.IGNORECASE)
+_LIBSVM = re.compile(rb"\s*[\w.+-]+(,\d+)*(\s+[\w.]+:[-+]?[\d.]+(e[-+]?\d+)?)*+\s*(#.*)?", re.I)
+_LINES_TO_SAMPLE = 40
 
 
 @contextmanager
 def open_source(
     path: str | os.PathLike[str], dialect: Dialect | None = None, expected: Expected | None = None
 ) -> Iterator[FileReader]:
-    """Open a file, gzipped or not, or standard input for "-".
+    """Open a file, compressed or not, or standard input for "-".
 
     Raises FileError, naming the file, if it cannot be opened or read to its end.
     """
@@ -49,24 +47,25 @@ def open_source(
             yield reader
         except FileError as error:
             raise FileError(f"{name}: {error}") from None
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise FileError(f"{name}: the gzip file is damaged or cut off ({error})") from None
 
 
+# The readers that need Polars are imported late, so that JSON and recordings do not wait for it.
 def _open_reader(file: Any, dialect: Dialect, expected: Expected, stack: ExitStack) -> FileReader:
     size = _size(file)
-    stream: Any = file if hasattr(file, "peek") else BufferedReader(file)
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-    if stream.peek(5).startswith(b"PAR1\x15"):
+    stream = archives.unpack(file if hasattr(file, "peek") else BufferedReader(file), stack)
+    start = stream.peek(5)
+    if start.startswith(archives.ZIP) and archives.is_workbook(
+        stream := archives.seekable(stream, stack)
+    ):
+        from streamgda.files.excel import open_workbook
+
+        return open_workbook(stream, dialect, expected)
+    if dialect.sheet is not None:
+        raise FileError("this is no workbook, so leave out --sheet")
+    if start.startswith(b"PAR1\x15"):
         from streamgda.files.parquet import Parquet
 
-        if stream is not file or not size:  # Parquet keeps its index at the end
-            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, copy)
-            stream = copy
-        stream.seek(0)
-        return Parquet(stream)
+        return Parquet(archives.seekable(stream, stack))
     reader = _text_reader(LineStream(_as_utf8(stream, dialect.encoding, stack)), dialect, expected)
     reader.progress = lambda: file.tell() / size if size else None
     return reader
@@ -96,27 +95,33 @@ def _size(file: Any) -> int | None:
 
 
 def _text_reader(text: LineStream, dialect: Dialect, expected: Expected) -> FileReader:
-    filled = (line for line in text.head.split() if line.strip() not in (b"", b"null"))
-    lines = list(islice(filled, _LINES_TO_SAMPLE))
+    lookalikes.refuse_binary(text.start)
+    if json_array.START.match(text.start):
+        return json_array.JsonArray(text)
     if not text.head.data.strip():
         raise FileError("the file is empty")
-    if _JSON_DOCUMENT.match(text.start):
-        raise FileError(
-            "this is a JSON array or indented JSON, not one object a line."
-            " Convert it with: jq -c 'if type == \"array\" then .[] else . end'"
-        )
+    filled = (line for line in text.head.split() if line.strip() not in (b"", b"null"))
+    lines = list(islice(filled, _LINES_TO_SAMPLE))
     objects = list(filter(_OBJECT.match, lines))
     if objects and re.search(rf'"format":\s*"{FORMAT}"'.encode(), objects[0]):
         return Recording(text)
     if objects and KcatDump.wrote(objects[0]):
         return KcatDump(text)
+    if separator := find_separator(lines):
+        return ConsoleDump(text, separator, lines)
     if not lines or _OBJECT.match(lines[0]) or 2 * len(objects) >= len(lines):
         return JsonLines(text)
-    if (keyed := CONSOLE_LINE.fullmatch(lines[0])) and _OBJECT.match(keyed["value"]):
-        return ConsoleDump(text)
-    # Imported here, so that reading a recording does not wait for Polars.
+    if _ARFF.match(text.head.data):
+        from streamgda.files.arff import Arff
+
+        return Arff(text)
+    rows = [line for line in lines if not line.startswith(b"#")]
+    fits = [bool(_LIBSVM.fullmatch(row)) for row in rows]
+    if 2 * sum(fits) > len(rows) and fits[0] and any(b":" in row for row in compress(rows, fits)):
+        from streamgda.files.libsvm import Libsvm
+
+        return Libsvm(text)
+    lookalikes.refuse_text(text.start)
     from streamgda.files.tables.reader import open_delimited
 
-    if b"\0" in text.start[:4]:
-        raise FileError("line 1 is not UTF-8 text. Name its encoding with --encoding")
     return open_delimited(text, dialect, expected)

@@ -57,7 +57,7 @@ def fit_fields(
     # A file to predict has no target "Y", which must not claim the model's feature "y".
     learnt = {name for model in models for name in (*model.features, *model.categories)}
     fields = fields.spelled_as(set(names) - learnt)
-    if learn and names and reader.kind in ("table", "parquet"):
+    if learn and names and reader.kind in ("table", "parquet", "arff"):
         # An option that a saved model brought along need not match a later file.
         excused = stored.absent((), declared(models)) if stored else []
         for name in (fields.target, *fields.absent(names, declared(models))):
@@ -70,11 +70,13 @@ def fit_fields(
 
 
 def fit_models(models: Collection[Model], fields: Fields, reader: FileReader) -> None:
-    """Declare the columns of text in which some cells look like numbers, unless it is too late."""
+    """Give new models the settings that the file implies. A trained model stays as it is."""
     names = [name for name in reader.categorical if fields.role(name) == "feature"]
-    if names and not any(model.classes for model in models):
-        for model in models:
+    for model in () if any(model.classes for model in models) else models:
+        if names:
             setattr(model, "categorical", [*dict.fromkeys(declared([model]) + names)])  # noqa: B010
+        if reader.sparse:
+            setattr(model, "sparse", True)  # noqa: B010
 
 
 def keep_spellings(model: Model, spellings: Mapping[str, Spelling]) -> None:

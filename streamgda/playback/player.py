@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 import narwhals
 import numpy as np
@@ -94,6 +94,8 @@ class Player:
     labels_topic: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
     history: bool = False
+    # Unless the target was chosen, a format's own comes first. A "stand-in" may not be used.
+    target: Literal["chosen", "default", "stand-in"] = "chosen"
 
     def play(self, source: Source, watch: Watcher) -> Replay:
         if not isinstance(self.delay, int | np.integer) or not 0 <= self.delay < 2**62:
@@ -102,9 +104,14 @@ class Player:
             return self._play("events", _blocks(source, self.fields.target), watch, lambda: None)
         models = self.models.values()
         with open_source(source, self.dialect, expect(models, self.fields, self.learn)) as reader:
+            fields = self.fields
+            if reader.target and self.target != "chosen":
+                fields = replace(fields, target=reader.target)
+            elif self.target == "stand-in":
+                raise SettingsError("name the field that holds the label with --target")
             blocks = reader.blocks()
             first = next(blocks, [])
-            fields = fit_fields(self.fields, models, reader, first, self.learn)
+            fields = fit_fields(fields, models, reader, first, self.learn)
             fit_models(models, fields, reader)
             topic = self.labels_topic or reader.labels_topic
             name = "standard input" if source == "-" else os.path.basename(source)

@@ -36,6 +36,7 @@ def replay(
     decimal: str | None = None,
     header: bool = True,
     encoding: str | None = None,
+    sheet: str | None = None,
     keep: bool = True,
     history: bool = False,
 ) -> Replay:
@@ -44,8 +45,9 @@ def replay(
     `source` is a path, a data frame, or an iterable of dicts, (x, y) pairs, JSON or `Record`s.
     `model`, an LDA by default, is trained in place; a list runs several in one pass. The other
     arguments are the options of `streamgda replay`. Field options default to those that the model
-    was last replayed with, and the target to "label". Without `keep`, predictions and rejects
-    are only counted, and memory stays flat. `history` collects what the HTML report draws.
+    was last replayed with, and the target to "label", or to an ARFF file's last attribute.
+    `header=False` is `--no-header`. Without `keep`, predictions and rejects are only counted, and
+    memory stays flat. `history` collects what the HTML report draws.
 
     >>> events = [{"x": x, "label": "low" if x < 5 else "high"} for x in (1, 9, 2, 8, 1, 9)]
     >>> result = replay(events, LDA(), target="label")
@@ -66,8 +68,9 @@ def replay(
         Rules(max_wait, max_waiting, max_new_features),
         delay=delay,
         labels_topic=labels_topic,
-        dialect=Dialect(decimal, header, encoding),
+        dialect=Dialect(decimal, header, encoding, sheet),
         history=history,
+        target="chosen" if target or Fields.stored(chosen[0]) else "default",
     )
     predictions: list[Prediction] = []
     rejects: list[Reject] = []

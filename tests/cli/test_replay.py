@@ -184,3 +184,24 @@ def test_sigterm_leaves_no_file_behind(tmp_path):
         run.terminate()
         assert run.wait() == 143
     assert list(tmp_path.iterdir()) == []
+
+
+def test_file_options_reach_replay_and_predict(streamgda):
+    Path("bare").write_bytes(
+        "".join(f"{n % 2} {'éü'[n % 2]}\n" for n in range(20)).encode("cp1252")
+    )
+    write_csv("one.csv", [{"x": 1, "label": "a"}])
+    options = "--no-header --encoding cp1252"
+    replay("bare", model := LDA(), "column 2", header=False, encoding="cp1252")
+    model.save("m")
+    assert "accuracy 100.00%" in streamgda(f"predict m bare {options}").err
+    assert (
+        json.loads(streamgda(f"replay bare --from-model m --json {options}").out)["learned"] == 20
+    )
+    assert "leave out --sheet" in streamgda("replay one.csv --target label --sheet a").err
+
+
+def test_arff_and_libsvm_need_no_target(streamgda):
+    Path("a").write_text("@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n1,a,\n2,b,\n")
+    Path("s").write_text("1 1:0.5\n-1 2:1\n")
+    assert [json.loads(streamgda(f"replay {n} --json").out)["learned"] for n in "as"] == [2, 2]

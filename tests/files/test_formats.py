@@ -70,12 +70,6 @@ def test_a_console_dump_keeps_tombstones_and_binary_values(save):
     assert [record.value for record in records(save(b"\n".join(values)))] == values
 
 
-@pytest.mark.parametrize("text", [json.dumps(ROWS), json.dumps(ROWS[0], indent=2)])
-def test_json_that_is_not_json_lines_is_named(save, text):
-    with pytest.raises(FileError, match="not one object a line"):
-        read(save(text))
-
-
 def test_a_kcat_dump_gives_its_records(save):
     position = '"topic":"t","partition":2,"tstype":"create","ts":5,"broker":1'
     content = read(
@@ -92,21 +86,6 @@ def test_a_kcat_dump_gives_its_records(save):
         Record("t", 2, 10, 5, None, b"\0\xff", []),
     ]
     assert list(content.broken) == [3]
-
-
-@pytest.mark.parametrize(
-    ("prefix", "expected"),
-    [
-        ("k\t", (0, 1, -1, b"k")),
-        ("null\t", (0, 1, -1, None)),
-        ("CreateTime:5\t", (0, 1, 5, None)),
-        ("CreateTime:5\tPartition:2\tOffset:8\tNO_HEADERS\tk\t", (2, 8, 5, b"k")),
-    ],
-)
-def test_a_console_dump_may_have_keys_and_positions(save, prefix, expected):
-    first, second = read(save(f'{prefix}{{"x":\t1}}\n{prefix}null\n')).records
-    assert first == Record("", *expected, b'{"x":\t1}')
-    assert (second.key, second.value) == (expected[-1], None)
 
 
 @pytest.mark.parametrize("name", ["topic.jsonl", "topic.jsonl.gz"])

@@ -254,8 +254,8 @@ def test_unusual_headers(save, text, first):
         ("x,x,label\n1,2,a\n", "'x' more than once"),
         ("x,label\n1,5,a\n2,5,b\n1,25,a\n", "names 2 columns"),
         (CLEAN.encode("latin-1"), "line 2 is not UTF-8.*--encoding"),
-        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
-        ("x,label\n1,a\n".encode("utf-16-le"), "line 1 is not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-16 text.*--encoding"),
+        ("x,label\n1,a\n".encode("utf-16-le"), "UTF-16 text.*--encoding"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
     ],
 )

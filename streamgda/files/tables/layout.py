@@ -48,6 +48,11 @@ def find_layout(
     width = _usual_width(rows[at:])
     if width > 2 * MAX_FEATURES:
         raise FileError(f"{width:,} columns are too many: a model takes {MAX_FEATURES:,} features")
+    if not evidence and _agreement(rows) <= 0.5 and " " in separator.join(rows[at].cells).strip():
+        raise FileError(
+            "this looks like free text: no separator cuts most lines into the same number of"
+            " cells. Save it as CSV with a header, or as JSON Lines"
+        )
     if not header:
         return Layout(separator, [""] * _usual_width(rows), 1)
     (line, cells, next_line), below = rows[at], [row.cells for row in rows[at + 1 :]]
@@ -82,7 +87,7 @@ def _find_header(rows: list[SplitRow], keys: set[str], separator: str) -> tuple[
     at = next((at for at in joined if len(_named(rows[at].cells)) >= used), 0)
     if [_all_words(row.cells) for row in rows[at : at + 2]] != [True, False]:
         at = next((at for at in fitting if 2 * len(_named(rows[at].cells)) > used), 0)
-    return 0, at
+    return 0, at if _all_words(rows[at].cells) else 0
 
 
 def _usual_width(rows: list[SplitRow]) -> int:

@@ -1,0 +1,94 @@
+"""Excel workbooks. A sheet is read as a table is, and its row numbers stand in for lines."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, BinaryIO
+
+from streamgda.data.values import plain
+from streamgda.events.documents import listed
+from streamgda.files.archives import check_expansion
+from streamgda.files.base import Dialect, Expected, FileError
+from streamgda.files.tables.cells import SplitRow, filled, gather
+from streamgda.files.tables.layout import LEADING_ROWS, find_layout, name_key
+from streamgda.files.tables.reader import TableReader
+
+MOST_SHARED = 1 << 28  # bytes of text and styles, which the sheets share and so are read whole
+_CELLS_IN_BLOCK = 1 << 17
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def open_workbook(file: BinaryIO, dialect: Dialect, expected: Expected) -> TableReader:
+    """Unless a sheet is named, the first with a wanted column is read, or else the first in use."""
+    try:
+        import openpyxl
+    except ImportError:
+        raise FileError(
+            'a workbook needs the excel extra: pip install "streamgda[excel]"'
+        ) from None
+    parts = zipfile.ZipFile(file).infolist()
+    check_expansion(sum(p.file_size for p in parts), sum(p.compress_size for p in parts))
+    if (
+        sum(p.file_size for p in parts if re.fullmatch(r"(?!xl/worksheets/).*\.xml", p.filename))
+        > MOST_SHARED
+    ):
+        raise FileError(f"its text is past the limit of {MOST_SHARED >> 20} MiB. Save it as CSV")
+    with _reading():
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    titles, keys = [sheet.title for sheet in sheets], set(map(name_key, expected.header))
+    if dialect.sheet is None:
+        sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    elif not (sheets := [s for s in sheets if s.title.casefold() == dialect.sheet.casefold()]):
+        raise FileError(f"no sheet is named {dialect.sheet!r}; the sheets are {listed(titles)}")
+    heads = {sheet: _take(_rows(sheet), LEADING_ROWS) for sheet in sheets}
+    fit = {
+        s: (any(name_key(c) in keys for r in h for c in r.cells), bool(h)) for s, h in heads.items()
+    }
+    sheet = max(sheets, key=fit.__getitem__)
+    width = max((len(row.cells) for row in heads[sheet]), default=0)
+    layout = find_layout(
+        {",": [_padded(r, width) for r in heads[sheet]]}, expected.header, dialect.header
+    )
+    rows = (_padded(row, width) for row in _rows(sheet) if row.line >= layout.first_line)
+    batches = iter(lambda: _take(rows, max(_CELLS_IN_BLOCK // width, 64)), [])
+    reader = TableReader(
+        layout, (gather(b, len(layout.names)) for b in batches), dialect.decimal, expected
+    )
+    if len(sheets) > 1:
+        reader.notes.insert(0, f"Sheet {sheet.title!r} is read. Choose another with --sheet.")
+    return reader
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it lacks
+            yield
+    except Exception as error:  # whatever its parsers raise
+        raise FileError(f"the workbook is damaged: {error}") from None
+
+
+def _take(rows: Iterator[SplitRow], count: int) -> list[SplitRow]:
+    with _reading():
+        return list(islice(rows, count))
+
+
+def _rows(sheet: Any) -> Iterator[SplitRow]:
+    sheet.reset_dimensions()  # some programs store wrong ones
+    for line, values in enumerate(islice(sheet.iter_rows(values_only=True), 1 << 20), 1):
+        cells = list(map(_cell_text, values))
+        if count := filled(cells):
+            yield SplitRow(line, cells[:count], line + 1)
+
+
+def _padded(row: SplitRow, width: int) -> SplitRow:
+    return row._replace(cells=row.cells + [""] * (width - len(row.cells)))
+
+
+def _cell_text(value: Any) -> str:
+    text = "" if value is None else str(plain(value))
+    return text + "0" if type(value) is float and _LIKE_THOUSANDS.fullmatch(text) else text
