@@ -4,9 +4,9 @@ import argparse
 import os
 import platform
 
-from benchmarks import accuracy, batches, daemon, footprint, replay, rows
+from benchmarks import accuracy, batches, daemon, footprint, monitoring, replay, rows
 
-MODULES = [rows, batches, replay, footprint, accuracy, daemon]
+MODULES = [rows, batches, replay, monitoring, footprint, accuracy, daemon]
 
 
 def main():

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from tests import datasets
 
 
-def race(entrants, rounds=5, patience=3.0):
+def race(entrants, rounds=5, patience=3.0, clock=time.perf_counter):
     """The best time of each entrant. Each is a function that sets up and returns the work to time.
 
     Rounds interleave the entrants, so that a busy moment is not held against one of them. An
@@ -19,9 +19,9 @@ def race(entrants, rounds=5, patience=3.0):
             if spent[name] < patience:
                 work = prepare()
                 gc.collect(0)
-                start = time.perf_counter()
+                start = clock()
                 work()
-                elapsed = time.perf_counter() - start
+                elapsed = clock() - start
                 best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
     return best
 

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from streamgda.models.naive_bayes import NaiveBayes
     from streamgda.models.qda import QDA
     from streamgda.playback.replay import replay
+    from streamgda.stream.drift.standalone import DriftMonitor
 
-__all__ = ["LDA", "QDA", "AdaptiveGDA", "NaiveBayes", "load", "replay"]
+__all__ = ["LDA", "QDA", "AdaptiveGDA", "DriftMonitor", "NaiveBayes", "load", "replay"]
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "QDA": "models.qda",
     "NaiveBayes": "models.naive_bayes",
     "AdaptiveGDA": "models.adaptive",
+    "DriftMonitor": "stream.drift.standalone",
     "load": "models.catalogue",
     "replay": "playback.replay",
 }

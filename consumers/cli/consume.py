@@ -141,6 +141,7 @@ def _show(partitions: "list[Partition]", as_json: bool) -> None:
     from streamgda.stream.summary import summarise
 
     if as_json:
-        print(json.dumps(summarise(*totals(partitions))))
+        drift = [alarm for partition in partitions for alarm in partition.monitor.alarms]
+        print(json.dumps(summarise(*totals(partitions), drift)))
     else:
         show_scores(*totals(partitions))

@@ -12,7 +12,10 @@ from consumers.cli.playing import File, FileOptions, Rejects, check_outputs, pla
 from streamgda.errors import SettingsError, StreamGDAError
 
 if TYPE_CHECKING:
+    from consumers.cli.requirements import Requirement
     from streamgda.playback.player import Replay
+
+_MOST_FAILURES = 10
 
 
 def replay(
@@ -35,23 +38,25 @@ def replay(
         Path | None, Option(help="Write a page with pictures.", metavar="FILE.html")
     ] = None,
     fail_under: Annotated[
-        float | None, Option(help="Exit with 1 if a model's accuracy is lower.", metavar="0..1")
+        list[str] | None,
+        Option(
+            help="Exit with 1 if a model does worse: an accuracy, or as in recall:fraud=0.8.",
+            metavar="[FIGURE[:CLASS]=]VALUE",
+        ),
     ] = None,
 ) -> None:
     """Run a file through models as a stream: predict each event, score it, then learn it."""
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise SettingsError(
-            f"--fail-under takes a share from 0 to 1, such as 0.85, not {fail_under}"
-        )
     if as_json and predictions == "-":
         raise SettingsError("--json and --predictions - cannot share standard output")
     check_outputs([file], save, predictions, rejects, report)
     check_outputs([*(model.from_model or ())], predictions, rejects, report)
     prepare_process()
 
+    from consumers.cli.requirements import Requirement
     from streamgda.events.fields import Fields
     from streamgda.playback.player import Player
 
+    requirements = [Requirement.parse(text) for text in fail_under or ()]
     models = model.build()
     named = field.target is not None or Fields.stored(next(iter(models.values())))
     player = Player(
@@ -73,8 +78,7 @@ def replay(
         from streamgda.report.page import write_report
 
         write_report(outcome, report)
-    if fail_under is not None:
-        _require(outcome, fail_under, save)
+    _require(outcome, requirements, save)
     if save:
         next(iter(models.values())).save(save)
 
@@ -90,7 +94,8 @@ def _print_json(outcome: "Replay") -> None:
         "notes": [*outcome.notes, *advice],
         "rejects": [reject.as_dict() for reject in outcome.rejects],
     }
-    print(json.dumps(summarise(outcome.counters, outcome.scores, outcome.baselines) | details))
+    figures = summarise(outcome.counters, outcome.scores, outcome.baselines, outcome.drift)
+    print(json.dumps(figures | details))
 
 
 def _print_tables(outcome: "Replay", to_stderr: bool) -> None:
@@ -102,11 +107,16 @@ def _print_tables(outcome: "Replay", to_stderr: bool) -> None:
         terminal.say(advice, "note: ", out)
         out.print()
     terminal.show_scores(outcome.counters, outcome.scores, outcome.baselines, outcome.rates, out)
+    terminal.show_drift(outcome.drift, out)
 
 
-def _require(outcome: "Replay", least: float, save: Path | None) -> None:
-    for name, score in outcome.scores.items():
-        if not score.accuracy >= least:
-            found = f"{score.accuracy:.4f}" if score.scored else "unknown, as nothing was scored,"
-            unsaved = f"; {save} was not written" if save else ""
-            raise StreamGDAError(f"{name}: accuracy {found} is under {least:g}{unsaved}")
+def _require(outcome: "Replay", requirements: "list[Requirement]", save: Path | None) -> None:
+    failures = [
+        f"{name}: {failure}"
+        for name, score in outcome.scores.items()
+        for requirement in requirements
+        for failure in requirement.failures(score)
+    ]
+    if failures:
+        failures[_MOST_FAILURES:] = ["and more"] * (len(failures) > _MOST_FAILURES)
+        raise StreamGDAError("; ".join(failures + [f"{save} was not written"] * bool(save)))

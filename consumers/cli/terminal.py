@@ -18,6 +18,7 @@ from consumers.cli.text import plain
 if TYPE_CHECKING:
     from streamgda.playback.column_summary import ColumnFacts
     from streamgda.stream.counters import Counters
+    from streamgda.stream.drift.alarms import Alarm
     from streamgda.stream.metrics import Score
     from streamgda.stream.results import Reject
 
@@ -25,6 +26,7 @@ MOST_ROWS = 60
 _SECONDS_BETWEEN_LINES = 10  # of progress, where no bar can be drawn
 _MOST_IN_MATRIX = 12
 _MOST_CONFUSIONS = 10
+_MOST_ALARMS = 20
 
 
 def console(stderr: bool = False) -> Console:
@@ -133,6 +135,7 @@ def show_scores(
     for name, score in scores.items():
         if score.scored:
             out.print(_confusion(name, score, out.width), "")
+            out.print(_per_class(name, score), "")
     titles = [figure.title for figure in FIGURES.values()]
     table = grid("Results", ["model"], [*titles, *["events/s"] * bool(rates)])
     for name, score in scores.items():
@@ -142,6 +145,22 @@ def show_scores(
         table.add_row(f"{name} baseline", *score.shown(), style="dim")
     out.print(table, "")
     out.print(counters.describe(), soft_wrap=True)
+
+
+def show_drift(alarms: Sequence[Alarm], out: Console) -> None:
+    more = [f"{len(alarms) - _MOST_ALARMS:,} more, which --json lists"]
+    say([*alarms[:_MOST_ALARMS], *more * (len(alarms) > _MOST_ALARMS)], "drift: ", out)
+
+
+def _per_class(name: str, score: Score) -> Table:
+    from streamgda.stream.metrics import CLASS_FIGURES
+
+    classes, title = list(score.per_class.items()), f"{name}: each class"
+    if len(classes) > _MOST_IN_MATRIX:
+        title = f"{name}: the {_MOST_IN_MATRIX} classes with the lowest F1"
+        classes = sorted(classes, key=lambda item: item[1].f1)[:_MOST_IN_MATRIX]
+    titles = [figure.title for figure in CLASS_FIGURES.values()]
+    return listing(title, ["class"], titles, [[label, *row.shown()] for label, row in classes])
 
 
 def _confusion(name: str, score: Score, width: int) -> Table:

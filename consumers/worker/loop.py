@@ -118,12 +118,13 @@ class Worker:
             self._checkpoint()
             self._tasks = {}
             self._inputs.stop()
-            self._status.update({}, {})
+            self._status.revoked()
 
     def _process(self, task: Task, records: list[Record]) -> None:
         for events in self._processor.decode(records):
             result = self._processor.process(events, task.partition)
             task.held_letters += self._outputs.predict(result)
+            self._status.served(result)
         self._status.count(len(records))
         self._release_letters()
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from consumers.kafka.clients import TopicPartition
+from consumers.worker.prometheus import WorkerMetrics
 from streamgda.stream.counters import Counters
+from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.metrics import Score
 from streamgda.stream.metrics.recent import Recent
 from streamgda.stream.partition import Partition
+from streamgda.stream.results import Result
 
+STALLED_SECONDS = 60
+_RESTORING_SECONDS = 600
 _UPDATE_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -33,90 +40,123 @@ def totals(partitions: Iterable[Partition]) -> tuple[Counters, dict[str, Score],
     return counters, scores, baselines
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The worker's own partitions at one moment. It is replaced, and never changed."""
-
-    counters: Mapping[int, Counters] = field(default_factory=dict)
-    waiting: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # samples, labels
-    lags: Mapping[TopicPartition, int] = field(default_factory=dict)
-    recent: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # accuracy, log loss
-    rate: float = 0.0
-
-
 class Status:
     def __init__(self, log_interval: float) -> None:
-        self.reading = Reading()
-        self.records = 0
-        self.beat_time = self.checkpoint_time = now = time.monotonic()
+        self.metrics = WorkerMetrics()
+        self.is_kafka_reachable: Callable[[], bool] = lambda: True
+        self.beat_time = now = time.monotonic()
+        self._outage_time = -math.inf
+        self._is_serving = False
+        self._records = 0
         self._log_interval = log_interval
         self._updated = self._logged = (now, 0)  # when, and how many records by then
         self._said: set[str] = set()
+        self._alarms: dict[int, dict[tuple[int, str], int]] = {}  # by partition, as last seen
+
+    def is_ready(self) -> bool:
+        return self._is_serving and time.monotonic() - self.beat_time <= STALLED_SECONDS
+
+    def is_healthy(self) -> bool:
+        """A worker that waits for Kafka is healthy, since a restart would not help it."""
+        patience = STALLED_SECONDS if self._is_serving else _RESTORING_SECONDS
+        if time.monotonic() - self.beat_time <= patience:
+            return True
+        if not self.is_kafka_reachable():
+            self._outage_time = time.monotonic()
+        return time.monotonic() - self._outage_time <= patience
 
     def beat(self) -> None:
         self.beat_time = time.monotonic()
 
     def count(self, records: int) -> None:
-        self.records += records
+        self._records += records
+
+    def served(self, result: Result) -> None:
+        self.metrics.served(result)
+        for reject in result.rejects:
+            if reject.kind not in self._said:
+                self._said.add(reject.kind)
+                log.warning("first %s reject, %s: %s", reject.kind, reject.position, reject.reason)
 
     def checkpointed(self) -> None:
-        self.checkpoint_time = time.monotonic()
+        self.metrics.checkpoint_time = time.monotonic()
 
     def assigned(self, parts: Mapping[int, Partition]) -> None:
+        """These partitions are restored, and nothing of them has been processed yet."""
+        self.metrics.follow(parts)
+        self._alarms = {number: _sizes(part.monitor.alarms) for number, part in parts.items()}
+        self._is_serving = True
         if parts:
             log.info("reading partitions %s", ", ".join(map(str, parts)))
         else:
             log.info("idle: other workers have all the partitions")
 
+    def revoked(self) -> None:
+        self._is_serving = False
+        self._tell_alarms(self.metrics.partitions)
+        self.update({}, {})
+
     def due(self) -> bool:
         return time.monotonic() - self._updated[0] >= _UPDATE_SECONDS
 
     def update(self, parts: Mapping[int, Partition], lags: Mapping[TopicPartition, int]) -> None:
+        self._tell_alarms(parts)
         counters = sum((part.counters for part in parts.values()), Counters())
-        recent: dict[str, Recent] = {}
-        for part in parts.values():
-            for name, score in part.scores.items():
-                recent.setdefault(name, Recent()).merge(score.metrics["recent"], np.arange(0))
-        self.reading = Reading(
-            counters={n: Counters() + part.counters for n, part in parts.items()},
-            waiting={n: (len(p.waiting.samples), len(p.waiting.labels)) for n, p in parts.items()},
-            lags=lags,
-            recent={name: tuple(one.value().values()) for name, one in recent.items()},
-            rate=self._rate(self._updated),
-        )
-        self._updated = time.monotonic(), self.records
+        recent = _recent(parts.values())
+        self.metrics.update(parts, lags, self._rate(self._updated), recent)
+        self._updated = time.monotonic(), self._records
         self._warn(parts.values(), counters)
         if self._updated[0] - self._logged[0] >= self._log_interval:
-            log.info("%s", self._line(counters))
+            accuracies = {name: figures["recent_accuracy"] for name, figures in recent.items()}
+            figures = [
+                f"{self._rate(self._logged):,.0f} records/s",
+                f"lag {sum(lags.values()):,}",
+                f"learned {counters.learned:,}",
+                f"rejected {counters.rejected:,}",
+                f"waiting {sum(len(part.waiting.samples) for part in parts.values()):,}",
+                *(f"{name} {hits:.1%}" for name, hits in accuracies.items() if hits >= 0),
+            ]
+            log.info("%s", ", ".join(figures))
             self._logged = self._updated
 
     def _rate(self, since: tuple[float, int]) -> float:
-        return (self.records - since[1]) / max(time.monotonic() - since[0], 1e-3)
+        return (self._records - since[1]) / max(time.monotonic() - since[0], 1e-3)
 
-    def _line(self, counters: Counters) -> str:
-        reading = self.reading
-        figures = [
-            f"{self._rate(self._logged):,.0f} records/s",
-            f"lag {sum(reading.lags.values()):,}",
-            f"learned {counters.learned:,}",
-            f"rejected {counters.rejected:,}",
-            f"waiting {sum(samples for samples, _ in reading.waiting.values()):,}",
-        ]
-        figures += [f"{name} {hits:.1%}" for name, (hits, _) in reading.recent.items() if hits >= 0]
-        return ", ".join(figures)
+    def _tell_alarms(self, parts: Mapping[int, Partition]) -> None:
+        for number, part in parts.items():
+            alarms, told = part.monitor.alarms, self._alarms.get(number, {})
+            self._alarms[number] = _sizes(alarms)
+            for alarm, (key, size) in zip(alarms, self._alarms[number].items(), strict=True):
+                if told.get(key) != size:
+                    news = replace(alarm, changes=alarm.changes[told.get(key, 0) :])
+                    log.warning("drift at %s%s", news, " (the same episode)" * (key in told))
+                    self.metrics.alarmed(news, is_new=key not in told)
 
-    def _warn(self, parts: Iterable[Partition], counters: Counters) -> None:
+    def _warn(self, parts: Collection[Partition], counters: Counters) -> None:
         notes = [note for part in parts for model in part.models.values() for note in model.notes]
-        early = sum(labels for _, labels in self.reading.waiting.values())
-        if counters.unmatched_labels or early > max(100, counters.joined):
+        if sum(len(part.waiting.labels) for part in parts) > max(100, counters.joined):
             notes.append(
-                "some labels find no sample. A label must reach its sample's partition: give both "
-                "one key and one partitioner (librdkafka hashes with CRC32, Java and kafka-python "
-                "with murmur2). Adding partitions parts them too"
+                "more labels wait for a sample than have found one. Unless they come first, check "
+                "that a label's key or --id field is spelt as its sample's is"
             )
-        if counters.expired or counters.evicted:
-            notes.append("some samples were dropped unlabelled: see --max-wait and --max-waiting")
+        if counters.expired:
+            notes.append("some samples waited longer than --max-wait, and were dropped unlabelled")
+        if counters.evicted:
+            notes.append("some samples were dropped unlabelled, to stay within --max-waiting")
         for note in notes:
             if note not in self._said:
                 self._said.add(note)
                 log.warning("%s", note)
+
+
+def _sizes(alarms: Iterable[Alarm]) -> dict[tuple[int, str], int]:
+    return {(alarm.event, alarm.changes[0].kind): len(alarm.changes) for alarm in alarms}
+
+
+def _recent(parts: Iterable[Partition]) -> dict[str, dict[str, float]]:
+    """By model. Whole scores of many classes would be too slow to add every second."""
+    recent: dict[str, Recent] = defaultdict(Recent)
+    for part in parts:
+        for name, score in part.scores.items():
+            recent[name].merge(score.metrics["recent"], np.arange(0))
+    return {name: metric.value() for name, metric in recent.items()}

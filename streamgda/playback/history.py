@@ -29,7 +29,8 @@ class History:
         self.weight_ends: list[int] = []
         self._sparse = sparse
         self._width = 1
-        self._count = 0
+        self._count = self._events = 0
+        self._reached = np.zeros(POINTS, np.int64)  # the number of each interval's last event
         self._tallies: dict[str, NDArray[np.float64]] = {}  # (answered and right, POINTS)
         self._bins: dict[str, NDArray[np.float64]] = {}  # (count, confidence and right, bins)
         self._weights: dict[str, list[dict[str, float]]] = {}
@@ -42,13 +43,15 @@ class History:
         return 2 * self._width
 
     def add(self, result: Result, models: Mapping[str, Model]) -> None:
-        labelled = result.labelled
+        labelled, events = result.labelled, self._events + 1 + result.scored_at
+        self._events += len(result.events)
         if not len(labelled.rows):
             return
         numbers = self._count + np.arange(len(labelled.rows))
         self._count += len(labelled.rows)
         while self._count > POINTS * self._width:
             self._widen()
+        np.maximum.at(self._reached, numbers // self._width, events)
         for name, scored in result.scored.items():
             best = scored.best
             tally = self._tallies.setdefault(name, np.zeros((2, POINTS)))
@@ -63,6 +66,10 @@ class History:
     def ends(self) -> NDArray[np.int64]:
         """How many labelled samples there had been at the end of each interval."""
         return np.minimum(np.arange(0, self._count, self._width) + self._width, self._count)
+
+    def labelled_by(self, event: int) -> float:
+        """About how many samples had been labelled by that event."""
+        return float(np.interp(event, self._reached[: len(self.ends)], self.ends))
 
     @property
     def accuracy(self) -> dict[str, Curve]:
@@ -93,6 +100,7 @@ class History:
 
     def _widen(self) -> None:
         self._width *= 2
+        self._reached = np.pad(self._reached.reshape(-1, 2).max(axis=1), (0, POINTS // 2))
         for tally in self._tallies.values():
             tally[:, : POINTS // 2] = tally.reshape(2, -1, 2).sum(axis=2)
             tally[:, POINTS // 2 :] = 0

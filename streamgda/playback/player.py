@@ -26,6 +26,7 @@ from streamgda.playback.fitting import declared, expect, fit_fields, fit_models,
 from streamgda.playback.history import History
 from streamgda.stream.counters import Counters
 from streamgda.stream.diagnosis import UnusableStreamError
+from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.metrics import Score
 from streamgda.stream.partition import Partition
 from streamgda.stream.positions import Bookmark
@@ -49,6 +50,7 @@ class Replay:
     counters: Counters
     scores: dict[str, Score]
     baselines: dict[str, Score]
+    drift: list[Alarm]
     summary: ColumnSummary
     history: History | None
     notes: list[str]
@@ -166,6 +168,7 @@ class Player:
             counters=partition.counters,
             scores=partition.scores,
             baselines=partition.baselines,
+            drift=partition.monitor.alarms,
             summary=summary,
             history=history,
             notes=[

@@ -54,6 +54,13 @@ class Chart:
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in self._place(xs, ys))
         self._marks.append(tag("polyline", points=points, stroke=colour, stroke_dasharray=dashes))
 
+    def flag(self, x: float, name: object, hint: object) -> None:
+        """A line from top to bottom."""
+        (across, top), (_, bottom) = self._place([x, x], [self._y.high, self._y.low])
+        line = tag("line", x1=across, x2=across, y1=top, y2=bottom)
+        text = tag("text", name, x=across, y=top - 2)
+        self._marks.append(tag("g", tag("title", hint), line, text, class_="flag"))
+
     def area(self, xs: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str, alpha: str) -> None:
         outline = self._place(xs, high) + self._place(xs, low)[::-1]
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in outline)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from streamgda.files.output import open_output
 from streamgda.report import pictures
-from streamgda.report.markup import Markup, join, tag
-from streamgda.report.tables import confusion, table
+from streamgda.report.markup import Markup, join, shorten, tag
+from streamgda.report.tables import confusion, per_class, table, thresholds
 from streamgda.stream.metrics import FIGURES
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from streamgda.playback.player import Replay
 
 _MOST_COLUMNS = 200
+_MOST_ALARMS = 50
+_FEWEST_FOR_CURVE = 10
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none';"""
@@ -40,6 +42,7 @@ def _body(replay: Replay) -> Iterator[Markup]:
     if remarks := [*replay.notes, *replay.summary.advice()]:
         yield tag("ul", *(tag("li", remark) for remark in remarks), class_="advice")
     yield _figures(replay)
+    yield _alarms(replay)
     if not any(score.scored for score in replay.scores.values()):
         yield tag("p", "No prediction met a label, so there is nothing to draw.")
     elif replay.history is not None:
@@ -56,13 +59,21 @@ def _figures(replay: Replay) -> Markup:
 def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
     yield _section(
         "Accuracy over time",
-        "The grey baselines say the commonest label so far, and the last label seen.",
-        pictures.accuracy(history, list(replay.scores)),
+        "The grey baselines say the commonest label so far, and the last label seen."
+        + " Red lines are drift alarms." * bool(replay.drift),
+        pictures.accuracy(history, list(replay.scores), replay.drift),
     )
+    yield _section(
+        "Each class",
+        "Precision is the share of a class's predictions that were right. Recall is the share of"
+        " its samples that were caught.",
+        tag("div", *map(per_class, replay.scores, replay.scores.values()), class_="side-by-side"),
+    )
+    yield from _rarest(replay)
     for name, members in history.weights.items():
         yield _section(
             f"Weights of the members: {name}",
-            "Weight moves to the members with short memories when the stream changes.",
+            "How much each member counted in the model's predictions.",
             pictures.weights(history.weight_ends, members),
         )
     yield _section(
@@ -80,6 +91,34 @@ def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
         f"{len(history.sample):,} samples, seen from where the numeric features part them best.",
         pictures.discriminants(history, replay.models),
     )
+
+
+def _alarms(replay: Replay) -> Markup:
+    rows = (
+        (number, f"{alarm.event:,}", alarm.position, alarm.describe())
+        for number, alarm in enumerate(replay.drift[:_MOST_ALARMS], 1)
+    )
+    some = f"The first {_MOST_ALARMS} of {len(replay.drift):,}." * (
+        len(replay.drift) > _MOST_ALARMS
+    )
+    listing = table("alarms", ["alarm", "event", "position", "what changed"], rows)
+    return _section("Drift", some, listing) if replay.drift else Markup()
+
+
+def _rarest(replay: Replay) -> Iterator[Markup]:
+    """A class of a handful of samples has no curve to speak of, so any other comes first."""
+    counts = {label: row.support for label, row in replay.score.per_class.items() if row.support}
+    if len(counts) > 1:
+        rare = sorted(counts, key=counts.__getitem__)[:-1]
+        label = next((label for label in rare if counts[label] >= _FEWEST_FOR_CURVE), rare[-1])
+        parts = [pictures.precision_recall(replay.scores, label)]
+        parts += [thresholds(name, score, label) for name, score in replay.scores.items()]
+        yield _section(
+            f"Precision against recall: {shorten(label, 40)}",
+            f"This class has {counts[label]:,} of {replay.score.scored:,} samples. A dot is what a"
+            " model decided. Each row is what an alert at that probability or more would do.",
+            tag("div", *parts, class_="side-by-side"),
+        )
 
 
 def _columns(replay: Replay) -> Markup:

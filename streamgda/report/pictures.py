@@ -10,7 +10,8 @@ from streamgda.models.lda import LDA
 from streamgda.playback.history import History
 from streamgda.report.chart import Axis, Chart, percent
 from streamgda.report.markup import Markup, colours, join, shades, tag
-from streamgda.stream.metrics import sorted_labels
+from streamgda.stream.drift.alarms import Alarm
+from streamgda.stream.metrics import Score, sorted_labels
 
 _GREY = "#7b8594"
 _BASELINE_DASHES = ("6 4", "2 3")
@@ -19,8 +20,8 @@ _SHORTEST_STRETCH = 20
 _LONGEST_LEGEND = 60
 
 
-def accuracy(history: History, models: Sequence[str]) -> Markup:
-    """The accuracy within each stretch of the stream, and from its start."""
+def accuracy(history: History, models: Sequence[str], alarms: Sequence[Alarm]) -> Markup:
+    """The accuracy within each stretch of the stream, with the alarms, and from its start."""
     ends = history.ends
     step = int(max(len(ends) // _STRETCHES, np.ceil(_SHORTEST_STRETCH / ends[0])))
     cuts = np.arange(0, max(len(ends) - step + 1, 1), step)
@@ -31,12 +32,29 @@ def accuracy(history: History, models: Sequence[str]) -> Markup:
     # The first few predictions swing between 0 and 100%, and would set the scale.
     settled = cuts[1] - 1 if len(cuts) > 1 else 0
     so_far = {name: curve[settled:] for name, curve in history.cumulative.items()}
-    return join(
-        [
-            _curves(title, stretch_ends, recent, models),
-            _curves("accuracy so far", ends[settled:], so_far, models),
-        ]
-    )
+    timeline = _curves(title, stretch_ends, recent, models)
+    numbered = -np.inf
+    for number, alarm in enumerate(alarms, 1):
+        x = history.labelled_by(alarm.event)
+        has_room = x - numbered > ends[-1] / 45
+        timeline.flag(x, number if has_room else "", alarm)
+        numbered = x if has_room else numbered
+    overall = _curves("accuracy so far", ends[settled:], so_far, models)
+    return join([timeline.render(title), overall.render("accuracy so far")])
+
+
+def precision_recall(scores: Mapping[str, Score], label: Hashable) -> Markup:
+    chart = Chart(Axis("recall", 0, 1, percent), Axis("precision", 0, 1, percent), 480, 440)
+    for (name, score), colour in zip(scores.items(), colours(len(scores)), strict=True):
+        if label in score.labels and (figures := score.per_class[label]).support:
+            _, alerts, hits = score.curve(label)
+            chart.line(hits / figures.support, hits / alerts, colour)
+            chart.dots([figures.recall], [figures.precision], colour, f"{name}: as it decided", 5)
+            chart.explain(name, colour)
+    first = next(iter(scores.values()))
+    chart.line([0, 1], [first.per_class[label].support / first.scored] * 2, _GREY, "6 4")
+    chart.explain("chance", _GREY, "6 4")
+    return chart.render("Precision against recall")
 
 
 def calibration(history: History) -> Markup:
@@ -117,7 +135,7 @@ def _curves(
     ends: NDArray[np.int64],
     curves: Mapping[str, NDArray[np.float64]],
     models: Sequence[str],
-) -> Markup:
+) -> Chart:
     lowest = np.fmin.reduce(np.concatenate([[0.9], *curves.values()]))
     y = Axis(title, np.floor(lowest * 10) / 10, 1, percent)
     chart = Chart(_time_axis(ends[-1]), y, height=280)
@@ -129,7 +147,7 @@ def _curves(
         if len(ends) == 1:
             chart.dots(ends, curves[name], colour, name, 4)
         chart.explain(name, colour, dashes)
-    return chart.render(title)
+    return chart
 
 
 def _discriminant_axis(index: int, values: NDArray[np.float64], share: float) -> Axis:

@@ -1,11 +1,12 @@
 """The report's tables."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from streamgda.report.markup import Markup, shorten, tag
-from streamgda.stream.metrics import Score
+from streamgda.stream.metrics import CLASS_FIGURES, Score
 
 _MOST_CLASSES = 60
 _ROOMY_CLASSES = 12
@@ -15,6 +16,37 @@ def table(kind: str, header: Sequence[object], rows: Iterable[Sequence[object]])
     head = tag("thead", tag("tr", *(tag("th", name) for name in header)))
     body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
     return tag("div", tag("table", head, body, class_=kind), class_="scroll")
+
+
+def per_class(name: str, score: Score) -> Markup:
+    classes = list(score.per_class.items())
+    if len(classes) > _MOST_CLASSES:
+        name += f": the {_MOST_CLASSES} of {len(classes):,} classes with the lowest F1"
+        classes = sorted(classes, key=lambda item: item[1].f1)[:_MOST_CLASSES]
+    header = ["class", *(figure.title for figure in CLASS_FIGURES.values())]
+    rows = ([tag("bdi", shorten(label, 40)), *figures.shown()] for label, figures in classes)
+    return tag("div", tag("h3", name), table("figures", header, rows))
+
+
+def thresholds(name: str, score: Score, label: Hashable) -> Markup:
+    """The highest thresholds that reach each tenth of recall."""
+    least, alerts, hits = score.curve(label)
+    rows = (
+        (
+            _probability(float(least[n])),
+            *(f"{count:,}" for count in (alerts[n], hits[n], alerts[n] - hits[n])),
+            *(f"{hits[n] / whole:.1%}" for whole in (alerts[n], hits[-1])),
+        )
+        for n in np.unique(np.searchsorted(hits, hits[-1] * np.arange(1, 11) / 10))
+    )
+    header = ["threshold", "alerts", "right", "false", "precision", "recall"]
+    return tag("div", tag("h3", name), table("figures", header, rows))
+
+
+def _probability(value: float) -> str:
+    """With three digits of its distance from 0 or 1."""
+    near_one = 0.5 < value < 1
+    return repr(round(value, 2 - math.floor(math.log10(1 - value)))) if near_one else f"{value:.3g}"
 
 
 def confusion(name: str, score: Score) -> Markup:

@@ -18,6 +18,7 @@ from streamgda.models.catalogue import from_bytes
 from streamgda.models.settings import MUTABLE
 from streamgda.stream.baselines import BASELINES, Baselines
 from streamgda.stream.counters import Counters
+from streamgda.stream.drift.monitor import Monitor
 from streamgda.stream.guard import Guard
 from streamgda.stream.metrics import Score, hashable
 from streamgda.stream.packing import Layout, layout_of
@@ -65,6 +66,7 @@ class Partition:
     version: int = 0  # the stream-wide count of learnt samples that its models have aged to
     time: int = -1  # the latest record time
     waiting: Waiting = field(default_factory=Waiting)
+    monitor: Monitor = field(default_factory=Monitor)
 
     @classmethod
     def start(cls, models: Mapping[str, Model], seeded: bool) -> Partition:
@@ -129,6 +131,7 @@ class Partition:
                 classes=self.classes.labels,
                 guard=[[*features], [*classes], *counts],
                 layout=self.layout,
+                monitor=self.monitor.to_bytes(),
                 guesses=self.guesses,
                 counters=self.counters,
                 version=self.version,
@@ -153,6 +156,7 @@ class Partition:
             classes=Classes(hashable(stored.classes)),
             guard=Guard({*features}, {*classes}, *counts),
             layout=stored.layout,
+            monitor=Monitor.from_bytes(stored.monitor) if stored.monitor else Monitor(),
             guesses=stored.guesses,
             counters=stored.counters,
             version=stored.version,
@@ -194,6 +198,7 @@ class _Stored(msgspec.Struct, rename={"guard": "gate", "version": "clock"}):
     time: int
     # What follows is new in format 2.
     format: int = 1
+    monitor: bytes = b""
     layout: Layout = msgspec.field(default_factory=dict)
 
 

@@ -22,6 +22,7 @@ from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
 from streamgda.stream.delay import Delay
 from streamgda.stream.diagnosis import Diagnosis
+from streamgda.stream.drift.monitor import Traffic
 from streamgda.stream.join import Join
 from streamgda.stream.packing import Layout, Packed, layout_of, unpack
 from streamgda.stream.partition import Partition, merge_parts, stream_version
@@ -116,6 +117,15 @@ class Processor:
         if self._delay and not last:
             self._delay.keep(table, joined, predictions, self._layout)
         scored = _score(labelled, predictions, partition)
+        _watch(
+            admitted,
+            samples,
+            labelled,
+            next(iter(scored.values())),
+            at[learns],
+            partition,
+            self.sparse,
+        )
         unanswered = next(iter(answers.values())).best == NO_LABEL
         partition.counters.predicted += len(samples)
         partition.counters.unanswered += int(np.count_nonzero(unanswered))
@@ -253,6 +263,22 @@ def _score(
         for name, score in partition.baselines.items():
             score.update(labelled.classes, labels, scored[name].best)
     return scored
+
+
+def _watch(
+    events: Events,
+    samples: NDArray[np.int64],
+    labelled: Steps,
+    scored: Predictions,
+    at: NDArray[np.int64],
+    partition: Partition,
+    sparse: bool,
+) -> None:
+    answered, wrong = scored.best != NO_LABEL, scored.best != labelled.labels
+    outcomes = events.labels, events.classes, at[answered], wrong[answered]
+    traffic = Traffic(events.table, samples, *outcomes, sparse, events.position)
+    if len(events):
+        partition.monitor.observe(partition.counters.events - len(events) + 1, traffic)
 
 
 def _value_rule(models: Mapping[str, Model]) -> ValueRule:

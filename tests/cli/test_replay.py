@@ -205,3 +205,41 @@ def test_arff_and_libsvm_need_no_target(streamgda):
     Path("a").write_text("@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n1,a,\n2,b,\n")
     Path("s").write_text("1 1:0.5\n-1 2:1\n")
     assert [json.loads(streamgda(f"replay {n} --json").out)["learned"] for n in "as"] == [2, 2]
+
+
+@pytest.fixture
+def rare(streamgda):
+    """A model cannot tell the one row in fifty that is 1, and a field is renamed half-way."""
+    rows = [{"x" if n < 1500 else "X": n * 7 % 11, "label": int(n % 50 == 9)} for n in range(3000)]
+    Path("rare.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return lambda options="": streamgda(f"replay rare.jsonl --target label {options}")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "complaint"),
+    [
+        ("0.97 recall:0=0.9 support=50 log_loss=1", ""),
+        ("0.97 recall:1=0.5", "lda: recall of 1 0.0000 is under 0.5"),
+        ("F1=0.5", "f1 of 1 0.0000"),
+        ("roc-auc:1.0=0.9 macro_f1=0.9", "is under 0.9; lda: macro_f1 0.49"),
+        ("log_loss=0.01", "is over 0.01"),
+        ("recall:2=0", "a class never scored"),
+        ("accuracy:1=0.5", "classes have precision"),
+        ("recall=nan", "from 0 to 1"),
+    ],
+)
+def test_fail_under_takes_any_figure_for_any_class(rare, bounds, complaint):
+    ended = rare(" ".join(f"--fail-under {bound}" for bound in bounds.split()))
+    assert ended.code == bool(complaint)
+    assert complaint in ended.err
+
+
+def test_classes_and_alarms_are_in_the_tables_and_in_json(rare):
+    found = json.loads(rare("--json").out)
+    assert found["per_class"] == found["models"]["lda"]["per_class"]
+    assert (found["per_class"]["1"]["recall"], found["per_class"]["1"]["support"]) == (0, 60)
+    (alarm,) = found["drift"]
+    assert (alarm["features"], 1500 < alarm["event"] < 1600) == (["X", "x"], True)
+    shown = rare().out
+    assert f"drift: event {alarm['event']:,} ({alarm['position']}): {alarm['message']}" in shown
+    assert f"{found['per_class']['1']['roc_auc']:.3f}" in shown

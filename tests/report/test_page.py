@@ -48,7 +48,7 @@ def report(tmp_path):
 @pytest.mark.parametrize("labels", [ODD[:2], ODD + list(range(37))])
 def test_the_page_has_every_picture_and_users_text_stays_text(report, labels):
     outcome, page = report(events(labels), [LDA(), AdaptiveGDA()])
-    assert len(page.values("svg", "aria-label")) == 5
+    assert len(page.values("svg", "aria-label")) == 6
     assert {*map(str, labels), "<i>a</i>", f"{outcome.accuracy:.2%}"} <= set(page.texts)
     assert not {"b", "i", "script", "link", "img"} & {tag for tag, _ in page.elements}
     assert not [found for _, found in page.elements if {"src", "href"} & set(found)]
@@ -102,3 +102,19 @@ def test_a_stream_with_little_to_show_says_so(report, stream, expected, model):
 )
 def test_ticks_are_round(low, high, ticks):
     assert Axis("", low, high).ticks() == pytest.approx(list(ticks))
+
+
+def test_the_rare_class_gets_thresholds_and_an_alarm_its_place_on_the_timeline(report):
+    stream = list(events([ODD[0], *[ODD[1]] * 9], size=2000))
+    for event in stream[1000:]:
+        event["<i>a</i>"] = None
+    outcome, page = report(stream, [LDA()])
+    (alarm,) = outcome.drift
+    assert f"Precision against recall: {ODD[0]}" in page.texts
+    assert alarm.describe() in page.texts
+    assert page.values("g", "class").count("flag") == 1
+    assert outcome.history.labelled_by(alarm.event) == alarm.event
+    start = page.texts.index("threshold") + 6
+    threshold, alerts = page.texts[start : start + 2]
+    chances = [p.probabilities.get(ODD[0], 0) for p in outcome.predictions]
+    assert sum(p >= float(threshold) for p in chances) == pytest.approx(int(alerts), abs=1)

@@ -7,8 +7,12 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
+from streamgda import replay
+from streamgda.data.values import read_label
 from streamgda.errors import ModelFileError
+from streamgda.models.catalogue import MODELS
 from streamgda.stream.metrics import Score
+from tests import datasets
 
 CLASSES = ["a", 2, ("c", 1), "d"]
 
@@ -43,8 +47,10 @@ def test_partitions_that_number_their_classes_differently_merge_to_one_pass():
     second = scored(3 - labels[400:], 3 - best[400:], probabilities[400:, ::-1], CLASSES[::-1])
     merged, whole = first + second, scored(labels, best, probabilities)
     assert merged.confusion == whole.confusion
-    for name, value in whole.values().items():
-        assert merged.values()[name] == pytest.approx(value, nan_ok=True)
+    for label, figures in whole.per_class.items():
+        assert merged.per_class[label] == pytest.approx(figures)
+    for name in ("scored", "macro_f1", "log_loss", "recent_accuracy", "recent_log_loss"):
+        assert getattr(merged, name) == pytest.approx(getattr(whole, name))
 
 
 def test_a_stored_score_goes_on_as_if_it_had_not_been():
@@ -77,3 +83,46 @@ def test_memory_is_flat_over_a_million_guesses_among_2000_classes():
     tracemalloc.stop()
     assert score.scored == 1_000_000
     assert held[-1] - held[4] < 100_000
+
+
+def assert_like_scikit_learn(score, label, truth, best, probabilities):
+    figures = score.per_class[label]
+    assert figures.support == figures["support"] == truth.sum()
+    assert (figures.precision, figures.recall, figures.f1) == pytest.approx(
+        metrics.precision_recall_fscore_support(truth, best, average="binary", zero_division=0)[:3]
+    )
+    assert figures.roc_auc == pytest.approx(metrics.roc_auc_score(truth, probabilities), abs=0.005)
+    expected = metrics.average_precision_score(truth, probabilities)
+    assert figures.average_precision == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("sharpness", [0.2, 1, 10])
+def test_each_class_has_the_figures_of_scikit_learn(sharpness):
+    labels, best, probabilities = predictions(3000, sharpness=sharpness)
+    score = scored(labels, best, probabilities, batch=100)
+    for n, label in enumerate(CLASSES):
+        assert_like_scikit_learn(score, label, labels == n, best == n, probabilities[:, n])
+        for threshold, alerts, hits in list(zip(*score.curve(label), strict=True))[20::20]:
+            raised = probabilities[:, n] >= threshold
+            assert (alerts, hits) == pytest.approx((raised.sum(), sum(labels[raised] == n)), abs=1)
+
+
+def test_probabilities_that_round_to_one_keep_their_order():
+    labels, best, mild = predictions(3000, classes=2)
+    sure = predictions(3000, classes=2, sharpness=100)[2]
+    assert np.mean(sure.max(axis=1) == 1) > 0.7
+    expected = metrics.roc_auc_score(labels, mild[:, 1])
+    assert scored(labels, best, sure).per_class[2].roc_auc == pytest.approx(expected, abs=0.001)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mammography", "adult"])
+@pytest.mark.parametrize("kind", MODELS.values())
+def test_real_predictions_get_the_figures_of_scikit_learn(name, kind):
+    samples = datasets.samples(name)
+    result = replay(samples, kind())
+    pairs = zip(samples, result.predictions, strict=True)
+    answered = [(read_label(y), one) for (_, y), one in pairs if one.label is not None]
+    for label in result.score.labels:
+        rows = [(y == label, p.label == label, p.probabilities.get(label, 0)) for y, p in answered]
+        assert_like_scikit_learn(result.score, label, *map(np.array, zip(*rows, strict=True)))

@@ -21,6 +21,7 @@ class Scored(NamedTuple):
 class Figure(NamedTuple):
     title: str
     style: str = ".3f"
+    is_loss: bool = False  # whether less is better
 
     def show(self, value: float) -> str:
         return format(value, self.style) if value == value else ""
@@ -30,6 +31,7 @@ class Metric:
     shape: ClassVar[tuple[int | None, ...]]  # of `sums`; None is an axis along the classes
     dtype: ClassVar[str] = "<i8"
     figures: ClassVar[dict[str, Figure]] = {}  # those of its values that reports show
+    class_figures: ClassVar[dict[str, Figure]] = {}  # likewise, for each class
 
     def __init__(self) -> None:
         self.sums: NDArray[Any] = np.zeros([size or 0 for size in self.shape], self.dtype)

@@ -10,6 +10,12 @@ from streamgda.stream.metrics.base import Figure, Metric, Scored, Values, ratio
 class Confusion(Metric):
     shape = (None, None)
     figures: ClassVar = {"accuracy": Figure("accuracy", ".2%"), "macro_f1": Figure("macro F1")}
+    class_figures: ClassVar = {
+        "precision": Figure("precision"),
+        "recall": Figure("recall"),
+        "f1": Figure("F1"),
+        "support": Figure("support", ",d"),
+    }
 
     def update(self, scored: Scored) -> None:
         np.add.at(self.sums.reshape(-1), scored.labels * len(self.sums) + scored.best, 1)
@@ -22,4 +28,8 @@ class Confusion(Metric):
             "scored": int(true.sum()),
             "accuracy": float(ratio(hits.sum(), true.sum())),
             "macro_f1": float(ratio(known.sum(), len(known))),
+            "precision": hits / np.maximum(predicted, 1),
+            "recall": hits / np.maximum(true, 1),
+            "f1": f1,
+            "support": true,
         }

@@ -17,7 +17,7 @@ def losses(labels: NDArray[np.int64], probabilities: NDArray[np.float64]) -> NDA
 
 class LogLoss(Metric):
     shape, dtype = (2,), "<f8"  # the sum and the count
-    figures: ClassVar = {"log_loss": Figure("log loss")}
+    figures: ClassVar = {"log_loss": Figure("log loss", is_loss=True)}
 
     def update(self, scored: Scored) -> None:
         if scored.probabilities is not None:

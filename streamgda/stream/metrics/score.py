@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -14,14 +15,32 @@ from streamgda.errors import ModelFileError
 from streamgda.stream.metrics.base import Metric, Scored
 from streamgda.stream.metrics.confusion import Confusion
 from streamgda.stream.metrics.log_loss import LogLoss
+from streamgda.stream.metrics.ranking import Curve, Ranking
 from streamgda.stream.metrics.recent import Recent
 
 # By the name under which each is stored.
-METRICS: dict[str, type[Metric]] = {"confusion": Confusion, "log_loss": LogLoss, "recent": Recent}
+METRICS: dict[str, type[Metric]] = {
+    "confusion": Confusion,
+    "log_loss": LogLoss,
+    "recent": Recent,
+    "ranking": Ranking,
+}
 FIGURES = {name: figure for kind in METRICS.values() for name, figure in kind.figures.items()}
+CLASS_FIGURES = {name: x for kind in METRICS.values() for name, x in kind.class_figures.items()}
 
 _BATCH = 256  # predictions that are put together before they are counted
+_WINDOW, _WINDOW_CELLS = 10_000, 2**21  # the latest predictions, and their probabilities
 _Stored = tuple[list[Any], dict[str, tuple[list[int], bytes, bytes]]]  # shape, cells, their sums
+
+
+class ClassScore(dict[str, Any]):
+    """One class's figures, as keys and as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        return self[name] if name in self else object.__getattribute__(self, name)
+
+    def shown(self) -> list[str]:
+        return [figure.show(self[name]) for name, figure in CLASS_FIGURES.items()]
 
 
 class Score:
@@ -33,6 +52,7 @@ class Score:
     def __init__(self, classes: Sequence[Hashable] = ()) -> None:
         self.classes = classes
         self._metrics = {name: kind() for name, kind in METRICS.items()}
+        self._window: deque[Scored] = deque()
         self._pending: list[Scored] = []
         self._pending_rows = 0
         self._values: dict[str, Any] = {}
@@ -54,11 +74,33 @@ class Score:
     def _count_pending(self) -> None:
         for metric in self._metrics.values():
             metric.reserve(len(self.classes))
-        if self._pending_rows:
+        if any(len(scored.labels) for scored in self._pending):
             scored = _answered(self._pending, len(self.classes))
             for metric in self._metrics.values():
                 metric.update(scored)
+            if scored.probabilities is not None:
+                self._remember(scored)
         self._pending, self._pending_rows = [], 0
+
+    def _remember(self, scored: Scored) -> None:
+        self._window.append(scored)
+        excess = sum(len(one.labels) for one in self._window)
+        excess -= min(_WINDOW, _WINDOW_CELLS // len(self.classes))
+        while excess > 0:
+            oldest: Any = self._window.popleft()
+            if excess < len(oldest.labels):
+                self._window.appendleft(Scored(*(column[excess:] for column in oldest)))
+            excess -= len(oldest.labels)
+
+    def latest(self) -> Score:
+        """The score of the latest predictions since this one was made or loaded.
+
+        It counts them only when it is read, which another thread may do.
+        """
+        self._count_pending()
+        score = Score(list(self.classes))
+        score._pending = [scored for scored in self._window if len(scored.labels)]
+        return score
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -98,10 +140,25 @@ class Score:
         seen = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
         return sorted_labels(self.classes[number] for number in seen.tolist())
 
+    @property
+    def per_class(self) -> dict[Hashable, ClassScore]:
+        """In the order of `labels`."""
+        columns = {name: self.values()[name].tolist() for name in CLASS_FIGURES}
+        return {
+            label: ClassScore({name: column[number] for name, column in columns.items()})
+            for label, number in zip(self.labels, self._order(), strict=True)
+        }
+
+    def curve(self, label: Hashable) -> Curve:
+        return cast(Ranking, self.metrics["ranking"]).curve(self.classes.index(label))
+
+    def _order(self) -> list[int]:
+        index = {label: number for number, label in enumerate(self.classes)}
+        return [index[label] for label in self.labels]
+
     def matrix(self) -> NDArray[np.int64]:
         """Counts by true label (rows) and predicted label, in the order of `labels`."""
-        index = {label: number for number, label in enumerate(self.classes)}
-        order = np.array([index[label] for label in self.labels], np.int64)
+        order = np.array(self._order(), np.int64)
         return self.metrics["confusion"].sums[np.ix_(order, order)]
 
     @property

@@ -1,0 +1,1 @@
+"""Saying what changed in a stream."""

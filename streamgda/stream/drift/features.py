@@ -1,0 +1,200 @@
+"""Watching the features: eight yes-or-no questions about each value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.table import Table
+from streamgda.stream.drift import alarms
+from streamgda.stream.drift.alarms import Change
+from streamgda.stream.drift.rates import BLOCK, SETTLING, Finding, Rates
+
+MAX_COLUMNS = 1024
+_KEPT = SETTLING * BLOCK  # the latest samples, which set the questions and describe a change
+_BUFFER_CELLS, _BUFFER_ROWS = 2**18, 8192
+_QUANTILES = np.array([0.02, 0.1, 0.3, 0.7, 0.9, 0.98])
+_MISSING = 7  # the last question
+
+Found = tuple[int, int, list[Change]]  # the event, how many events show the changes, and those
+
+
+class FeatureWatch:
+    """A column is a feature's numbers, or its categories as checksums.
+
+    Column 0 is never present. A new column starts as its copy, and so as missing all along.
+    """
+
+    def __init__(self) -> None:
+        self.rates = Rates([True] * _MISSING + [False])
+        self.names, self.textual = [""], [False]
+        self.texts: dict[int, str] = {}  # by checksum
+        self.marks = np.full((len(_QUANTILES), 1), np.nan)  # what each column is compared with
+        self.usual = np.full((1, _KEPT), np.nan)  # the samples that the marks came from
+        self.values = np.full((1, _KEPT), np.nan)  # the kept samples, and then those to be tested
+        self.events = np.zeros(_KEPT, np.int64)
+        self.filled = _KEPT
+        self._layout: tuple[object, list[int], list[int]] = (None, [], [])
+
+    def add(
+        self, table: Table, rows: NDArray[np.int64], first: int, sparse: bool
+    ) -> Iterator[Found]:
+        """Take those rows, which rise. Row 0 is event `first`. They are tested when many wait."""
+        numeric, textual = self._columns(table)
+        while len(rows):
+            if self.filled == len(self.events):
+                yield from self.test()
+                self._make_room()
+            size = len(self.events) - self.filled
+            part, rows = rows[:size], rows[size:]
+            chosen = slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part
+            into = slice(self.filled, self.filled + len(part))
+            self.events[into], self.filled = first + part, into.stop
+            if len(numeric) + len(textual) + 1 != len(self.values):
+                self.values[:, into] = np.nan
+            numbers = table.numbers[chosen].T
+            self.values[numeric, into] = np.where(numbers, numbers, np.nan) if sparse else numbers
+            for column, slot in enumerate(textual):
+                self.values[slot, into] = self._checksums(table, column)[
+                    table.codes[chosen, column]
+                ]
+            self.values[0, into] = np.nan  # where the columns past the limit went
+
+    def test(self) -> Iterator[Found]:
+        """Test every whole block that waits."""
+        at, stop = _KEPT, self.filled // BLOCK * BLOCK
+        counts = self._counts(slice(None), at, stop) if at < stop else np.empty(0, np.int16)
+        while at < stop:
+            taken, finding = self.rates.advance(counts)
+            at, counts = at + taken * BLOCK, counts[taken:]
+            latest = self.values[:, at - _KEPT : at]
+            if finding:
+                window = int(finding.windows[finding.evidence.any(axis=1)].min())
+                yield int(self.events[at - 1]), window, self._describe(finding, latest)
+            if (starting := self.rates.starting).any():
+                self._ask_anew(starting, latest)
+                counts[:, starting] = self._counts(starting, at, stop)
+        left = slice(at - _KEPT, self.filled)
+        self.filled -= left.start
+        self.values[:, : self.filled] = self.values[:, left]
+        self.events[: self.filled] = self.events[left]
+        if len(self.texts) > 4 * _KEPT * sum(self.textual):
+            held = np.hstack([self.usual[self.textual], self.values[self.textual, : self.filled]])
+            self.texts = {code: self.texts[code] for code in map(int, np.unique(held[held >= 0]))}
+
+    def missing_rates(self) -> dict[str, float]:
+        """Over the latest thousand samples or so."""
+        latest = self.rates.history[-self.rates.block :, :, _MISSING]
+        rates: dict[str, float] = {}
+        for name, rate in zip(self.names[1:], latest.mean(axis=0)[1:] / BLOCK, strict=True):
+            rates[name] = rates.get(name, 1) + rate - 1
+        return rates if self.rates.block else {}
+
+    def trim(self) -> None:
+        """Give up the room for samples to come."""
+        self.values, self.events = self.values[:, : self.filled], self.events[: self.filled]
+
+    def _make_room(self) -> None:
+        size = _KEPT + min(_BUFFER_ROWS, _BUFFER_CELLS // len(self.values) // BLOCK * BLOCK)
+        if (more := size - len(self.events)) > 0:
+            self.values = np.hstack([self.values, np.empty((len(self.values), more))])
+            self.events = np.pad(self.events, (0, more))
+
+    def _columns(self, table: Table) -> tuple[list[int], list[int]]:
+        """The slots of the table's numeric and textual columns."""
+        if self._layout[0] != (table.numeric, table.textual):
+            known = len(self.names)
+            slots = dict(
+                zip(
+                    zip(self.names[1:], self.textual[1:], strict=True), range(1, known), strict=True
+                )
+            )
+            keys = [(str(n), False) for n in table.numeric] + [
+                (str(n), True) for n in table.textual
+            ]
+            for name, textual in keys:
+                if (name, textual) not in slots and len(self.names) <= MAX_COLUMNS:
+                    slots[name, textual] = len(self.names)
+                    self.names.append(name)
+                    self.textual.append(textual)
+            if len(self.names) > known:
+                self._grow(np.pad(np.arange(known), (0, len(self.names) - known)))
+            found, split = [slots.get(key, 0) for key in keys], len(table.numeric)
+            self._layout = (table.numeric, table.textual), found[:split], found[split:]
+        return self._layout[1:]
+
+    def _grow(self, sources: NDArray[np.int64]) -> None:
+        self.trim()
+        self.values, self.usual = self.values[sources], self.usual[sources]
+        self.marks = self.marks[:, sources]
+        self.rates.copy_columns(sources)
+
+    def _checksums(self, table: Table, column: int) -> NDArray[np.float64]:
+        texts = [str(value).encode(errors="replace") for value in table.categories[column]]
+        # A plain CRC is linear, so its bits would come in runs for ids that count up.
+        codes = [crc32(text) * 0x9E3779B1 % 2**32 for text in texts]
+        for code, text in zip(codes, texts, strict=True):
+            if code not in self.texts:
+                self.texts[code] = text[:80].decode(errors="ignore")
+        return np.array([*codes, np.nan])
+
+    def _counts(self, columns: Any, start: int, stop: int) -> NDArray[np.int16]:
+        """How often each question's answer is yes: (blocks, columns, questions)."""
+        series, marks = self.values[columns, start - 1 : stop], self.marks[:, columns, None]
+        values, textual = series[:, 1:], np.array(self.textual)[columns]
+        far_below, low, lower, upper, high, far_above = (
+            _bits(values < mark if n < 3 else values > mark) for n, mark in enumerate(marks)
+        )
+        repeated = _bits(values == series[:, :-1])
+        missing = _bits(np.isnan(values))
+        far = far_below | far_above
+        answers = np.array([low, lower, upper, high, low | high, far, repeated, missing])
+        if textual.any():
+            codes = values[textual]
+            common = [_bits(codes == mark) for mark in marks[:5, textual]]
+            other = ~np.bitwise_or.reduce([*common, missing[textual]])
+            answers[:_MISSING, textual] = [*common, other, other & _bits(codes < 2**31)]
+        return np.bitwise_count(answers).T.astype(np.int16, order="C")
+
+    def _ask_anew(self, columns: NDArray[np.bool_], latest: NDArray[np.float64]) -> None:
+        """Numbers are compared with their quantiles, and categories with the commonest."""
+        self.usual[columns] = latest[columns]
+        ordered = np.sort(latest[columns], axis=1)
+        places = np.outer(np.count_nonzero(ordered == ordered, axis=1), _QUANTILES).astype(np.int64)
+        marks = np.take_along_axis(ordered, places, axis=1).T
+        marks[[0, -1]] += np.outer([-0.5, 0.5], marks[-1] - marks[0])
+        self.marks[:, columns] = marks
+        for column in np.flatnonzero(columns & self.textual):
+            codes, counts = np.unique(_present(latest[column]), return_counts=True)
+            common = np.append(codes[np.argsort(-counts, kind="stable")], marks[:, 0] * np.nan)
+            self.marks[:, column] = common[: len(marks)]
+
+    def _describe(self, finding: Finding, latest: NDArray[np.float64]) -> list[Change]:
+        """The clearest change first."""
+        described, strength = [], finding.evidence.max(axis=1)
+        for column in sorted(np.flatnonzero(strength), key=lambda n: (-strength[n], self.names[n])):
+            name, recent = self.names[column], latest[column, -finding.windows[column] // 2 :]
+            before, after = _present(self.usual[column]), _present(recent)
+            if finding.evidence[column, _MISSING] or not (len(before) and len(after)):
+                was = float(finding.before[column, _MISSING])
+                change = alarms.of_presence(name, was, 1 - len(after) / len(recent))
+            elif self.textual[column]:
+                change = alarms.of_categories(name, before, after, self.texts)
+            else:
+                change = alarms.of_numbers(name, before, after)
+            described.append((change, before, after))
+        alarms.find_renames(described)
+        return [change for change, _, _ in described]
+
+
+def _bits(answers: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """One word for each block."""
+    return np.packbits(answers).view(np.uint32).reshape(len(answers), answers.shape[1] // BLOCK)
+
+
+def _present(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return values[~np.isnan(values)]

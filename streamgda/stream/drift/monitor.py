@@ -1,0 +1,131 @@
+"""One partition's monitor: it gathers what is found into one alarm for each episode."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.table import Table
+from streamgda.errors import ModelFileError
+from streamgda.stream.drift.alarms import Alarm
+from streamgda.stream.drift.features import FeatureWatch
+from streamgda.stream.drift.outcomes import OutcomeWatch
+
+_KEPT_ALARMS = 1000
+_PENDING_CELLS = 2**18
+_ERROR_DELAY = 128  # events that a rise in errors waits for a feature to explain it
+_AFTERMATH = 2000  # events after a change of features in which more errors are no news
+
+
+class Traffic(NamedTuple):
+    """A batch of events. Rows count from its start, and rise."""
+
+    table: Table
+    samples: NDArray[np.int64]  # the rows that were predicted
+    labels: NDArray[np.int64]  # each event's index into `classes`, or NO_LABEL
+    classes: Sequence[Hashable]  # only grows
+    scored_at: NDArray[np.int64]  # the rows at which a prediction met its label
+    wrong: NDArray[np.bool_]  # along `scored_at`
+    sparse: bool = False
+    position: Callable[[int], object] | None = None  # of a row
+
+
+class Monitor:
+    """Small batches wait until `alarms` is read, which changes no alarm."""
+
+    def __init__(self) -> None:
+        self.events = 0
+        self.features, self._outcomes = FeatureWatch(), OutcomeWatch()
+        self._alarms: list[Alarm] = []
+        self._rises: list[Alarm] = []  # of errors, each with the event at which it is due
+        self._pending: list[tuple[int, Traffic]] = []  # each with the number of its first event
+        self._pending_cells = 0
+
+    def observe(self, first: int, traffic: Traffic) -> None:
+        """`first` is the number of the batch's first event."""
+        self._pending.append((first, traffic))
+        self.events = first + len(traffic.labels) - 1
+        self._pending_cells += (len(traffic.labels) + 4) * (len(traffic.table.numeric) + 64)
+        if self._pending_cells >= _PENDING_CELLS:
+            self._test()
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        """The latest thousand. An alarm gains changes for as long as its episode lasts."""
+        self._test()
+        return self._alarms
+
+    def _test(self) -> None:
+        pending, self._pending, self._pending_cells = self._pending, [], 0
+        if not pending:
+            return
+        firsts, batches = zip(*pending, strict=True)
+        add = self.features.add
+        found = [x for first, t in pending for x in add(t.table, t.samples, first, t.sparse)]
+        new: list[Alarm] = []
+        for event, window, changes in [*found, *self.features.test()]:
+            last = next((alarm for alarm in reversed(self._alarms + new) if alarm.features), None)
+            if last and event - last.event <= 2 * window:  # it began with that one, but is fainter
+                last.changes += changes
+            else:
+                new.append(Alarm(event, changes))
+        samples = np.concatenate([first - firsts[0] + t.samples for first, t in pending])
+        labels = np.concatenate([t.labels for t in batches])
+        new += self._outcomes.arrivals(firsts[0], samples, labels, batches[-1].classes)
+        scored_at = np.concatenate([first + t.scored_at for first, t in pending])
+        wrong = np.concatenate([t.wrong for t in batches])
+        self._rises += self._outcomes.errors(scored_at + _ERROR_DELAY, wrong)
+        while self._rises and self._rises[0].event <= self.events:
+            rise = self._rises.pop(0)
+            since = [rise.event - alarm.event for alarm in self._alarms + new if alarm.features]
+            if not any(0 <= events <= _AFTERMATH for events in since):
+                new.append(rise)
+        for alarm in sorted(new, key=lambda alarm: alarm.event):
+            first, traffic = pending[bisect_right(firsts, alarm.event) - 1]
+            alarm.position = (
+                str(traffic.position(alarm.event - first)) if traffic.position else None
+            )
+            self._alarms = [*self._alarms[1 - _KEPT_ALARMS :], alarm]
+
+    def _parts(self) -> list[Any]:
+        return [self.features, self.features.rates, self._outcomes, self._outcomes.rates]
+
+    def to_bytes(self) -> bytes:
+        alarms = self.alarms
+        self.features.trim()
+        parts = [
+            {name: x for name, x in vars(part).items() if name != "rates" and name[0] != "_"}
+            for part in self._parts()
+        ]
+        stored = self.events, alarms, self._rises, parts
+        return msgspec.msgpack.encode(stored, enc_hook=_store_array)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Monitor:
+        monitor = cls()
+        try:
+            stored = msgspec.msgpack.decode(data, type=_Stored, ext_hook=_load_array)
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            raise ModelFileError(f"a stored monitor is damaged: {error}") from None
+        monitor.events, monitor._alarms, monitor._rises, parts = stored
+        for part, attributes in zip(monitor._parts(), parts, strict=True):
+            vars(part).update(attributes)
+        return monitor
+
+
+_Stored = tuple[int, list[Alarm], list[Alarm], list[dict[str, Any]]]
+
+
+def _store_array(array: NDArray[Any]) -> msgspec.msgpack.Ext:
+    parts = array.dtype.str, array.shape, array.tobytes()
+    return msgspec.msgpack.Ext(0, msgspec.msgpack.encode(parts))
+
+
+def _load_array(_: int, data: memoryview) -> NDArray[Any]:
+    dtype, shape, cells = msgspec.msgpack.decode(data)
+    return np.frombuffer(cells, dtype).reshape(shape).copy()

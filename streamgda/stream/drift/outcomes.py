@@ -1,0 +1,76 @@
+"""Watching the labels, and the errors that they show."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.steps import NO_LABEL
+from streamgda.stream.drift.alarms import Alarm, Change
+from streamgda.stream.drift.rates import BLOCK, Rates
+
+_ONE_CLASS_LABELS = 1000
+# Labels have stopped after a wait of this many samples, and this many times the longest so far.
+_LEAST_WAIT, _LONGER = 200, 5
+_LEAST_LABELS = 20
+
+
+class OutcomeWatch:
+    def __init__(self) -> None:
+        self.rates = Rates([True])
+        self.wrong = np.zeros(0, bool)  # the scored predictions that do not fill a block yet
+        self.labels = self.wait = self.longest_wait = 0
+        self.classes: list[int] = []  # the first two
+
+    def errors(self, events: NDArray[np.int64], wrong: NDArray[np.bool_]) -> Iterator[Alarm]:
+        """Take predictions that were scored at those events."""
+        held, wrong = len(self.wrong), np.concatenate([self.wrong, wrong])
+        whole = len(wrong) // BLOCK * BLOCK
+        counts = wrong[:whole].reshape(-1, 1, 1, BLOCK).sum(axis=3, dtype=np.int16)
+        self.wrong, at = wrong[whole:], 0
+        while at < len(counts):
+            taken, finding = self.rates.advance(counts[at:])
+            at += taken
+            if finding:
+                recent = self.rates.history[-int(finding.windows[0]) // BLOCK :]
+                before, after = finding.before.item(), float(recent.mean()) / BLOCK
+                if after > before:
+                    change = Change("errors", None, before, after, after - before)
+                    yield Alarm(int(events[at * BLOCK - 1 - held]), [change])
+
+    def arrivals(
+        self,
+        first: int,
+        samples: NDArray[np.int64],
+        labels: NDArray[np.int64],
+        classes: Sequence[Hashable],
+    ) -> Iterator[Alarm]:
+        """Take each event's label. `samples` are the rows that were predicted."""
+        rows = np.flatnonzero(labels != NO_LABEL)
+        if (due := _ONE_CLASS_LABELS - self.labels) > 0:
+            self.classes = sorted({*self.classes, *labels[rows[:due]].tolist()})[:2]
+            if len(rows) >= due and len(self.classes) == 1:
+                only, count = str(classes[self.classes[0]]), _ONE_CLASS_LABELS
+                change = Change("one_class", None, 0, count, count, only)
+                yield Alarm(first + int(rows[due - 1]), [change])
+        unlabelled = samples[labels[samples] == NO_LABEL]
+        if len(unlabelled) or self.wait:
+            yield from self._waits(first, unlabelled, rows)
+        self.labels += len(rows)
+
+    def _waits(
+        self, first: int, unlabelled: NDArray[np.int64], rows: NDArray[np.int64]
+    ) -> Iterator[Alarm]:
+        """A wait is a run of samples between two labels."""
+        starts = np.concatenate([[-self.wait], np.searchsorted(unlabelled, rows)])
+        waits = np.diff(starts, append=len(unlabelled))
+        longest = np.maximum.accumulate(np.concatenate([[self.longest_wait], waits[:-1]]))
+        limits = np.maximum(_LONGER * longest, _LEAST_WAIT)
+        for n in np.flatnonzero((waits >= limits) & (starts + limits > 0)).tolist():
+            if self.labels + n >= _LEAST_LABELS:
+                before, after = int(longest[n]), int(limits[n])
+                change = Change("labels_stopped", None, before, after, after - before)
+                yield Alarm(first + int(unlabelled[starts[n] + after - 1]), [change])
+        self.wait, self.longest_wait = int(waits[-1]), int(longest[-1])

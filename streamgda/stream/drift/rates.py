@@ -1,0 +1,151 @@
+"""The one test behind the monitor: is something happening more or less often than it used to?
+
+Counting yes-or-no questions makes the test the same for any distribution, and a wild value
+counts once. All is done in blocks at fixed places, so batches can be cut anywhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK = 32  # events
+SETTLING = 4  # blocks after a start or a change, before a reference begins
+_WINDOWS = np.array([2, 4, 8, 16, 32])[:, None, None]  # blocks that are held against the reference
+_LAG = 2  # blocks by which the reference trails
+_LONGEST_EPOCH = 256  # blocks between settings of the limits
+# Blocks that a reference needs. They rise for a column that keeps changing, to see how it wanders.
+_WAITS = np.array([8, 16, 62, 254])
+_GRIDS = np.array([1, 1, 64, 256])  # and it begins anew where others do, to spare epochs
+_MEMORY = 512  # blocks in a reference, at which it is halved
+_FALSE_ALARMS = 2e-7  # for each event, over all tests
+_NAMING_MARGIN = 0.9  # once something has changed, this much less evidence names a column
+
+
+class Finding(NamedTuple):
+    evidence: NDArray[np.float64]  # (columns, questions) in standard errors; 0 where too little
+    windows: NDArray[np.int64]  # (columns,) the fewest latest events that show the change
+    before: NDArray[np.float64]  # (columns, questions) rates
+
+
+class Rates:
+    """Questions about some columns. A column's `patient` questions wait for a longer reference."""
+
+    def __init__(self, patient: list[bool]) -> None:
+        self.patient = patient
+        self.block, self.epoch, self.suspected, self.z = 0, SETTLING, False, 0.0
+        # Every array has the columns along its second axis.
+        self.history = np.zeros((_WINDOWS.max(), 1, len(patient)), np.int16)
+        self.sums = np.zeros((3, 1, len(patient)))  # of 1, counts and squared counts, by block
+        self.reference = np.zeros((1 + len(_WINDOWS), 1, len(patient)))  # rate, then test sizes
+        self.limits = np.zeros((2 * len(_WINDOWS), 1, len(patient)), np.int16)  # low, then high
+        self.schedule = np.array([[SETTLING], [0]])  # the reference's first block; recent changes
+        self._set_limits()
+
+    @property
+    def starting(self) -> NDArray[np.bool_]:
+        """The columns whose reference begins here, so that their questions may change."""
+        return np.asarray(self.schedule[0] == self.block)
+
+    def copy_columns(self, sources: NDArray[np.int64]) -> None:
+        for name in ("history", "sums", "reference", "limits", "schedule"):
+            setattr(self, name, getattr(self, name).take(sources, axis=1))
+
+    def advance(self, counts: NDArray[np.int16]) -> tuple[int, Finding | None]:
+        """Take (blocks, columns, questions) up to a suspicion or an epoch. Say how many blocks.
+
+        A suspicion is judged one block later, when changes that began together all show.
+        """
+        counts = counts[: 1 if self.suspected else self.epoch - self.block]
+        series = np.concatenate([self.history, counts])
+        judging = self.suspected
+        crossing = None if judging else self._first_crossing(series, len(counts))
+        taken = len(counts) if crossing is None else crossing + 1
+        self.suspected = crossing is not None
+        trailing = series[len(self.history) - _LAG :][:taken]
+        self.history = series[taken : taken + len(self.history)].copy()
+        self.sums += _sums(trailing)
+        self.block += taken
+        finding = self._judge() if judging else None
+        if finding or self.block == self.epoch:
+            self._begin_epoch()
+        return taken, finding
+
+    def _first_crossing(self, series: NDArray[np.int16], blocks: int) -> int | None:
+        crossings = []
+        lows, highs = self.limits[: len(_WINDOWS)], self.limits[len(_WINDOWS) :]
+        for sums, low, high in zip(_window_sums(series, blocks), lows, highs, strict=True):
+            if (outside := (sums < low) | (sums > high)).any():
+                crossings.append(int(outside.any(axis=(1, 2)).argmax()))
+        return min(crossings, default=None)
+
+    def _judge(self) -> Finding | None:
+        rate, sizes = self.reference[0], self.reference[1:]
+        now = np.concatenate([*_window_sums(self.history, 1)]) / (_WINDOWS * BLOCK)
+        normal = np.abs(now - rate) / np.sqrt(rate * (1 - rate))
+        z = np.sqrt(sizes) * np.minimum(normal, np.abs(_angle(now) - _angle(rate)))
+        z[z < self.z - _NAMING_MARGIN] = 0
+        changed = z.any(axis=(0, 2))
+        if not changed.any():
+            return None
+        changes = np.minimum(self.schedule[1, changed] + 1, len(_WAITS) - 1)
+        start = self.block + SETTLING
+        self.schedule[:, changed] = start + -start % _GRIDS[changes], changes
+        windows = _WINDOWS.ravel()[z.any(axis=2).argmax(axis=0)] * BLOCK
+        return Finding(z.max(axis=0), windows, rate.copy())
+
+    def _begin_epoch(self) -> None:
+        # The trailing blocks are from before a new reference, and are yet to be added.
+        self.sums[:, self.starting] = -_sums(self.history[-_LAG:, self.starting])
+        full = self.sums[0, :, 0] >= _MEMORY
+        self.sums[:, full] /= 2
+        starts, changes = self.schedule
+        changes[:] = np.maximum(changes - full, 0)
+        # Limits are set often while the stream is young, and once a changed column is ready again.
+        due = np.concatenate([starts, starts + _WAITS[changes] + _LAG])
+        step = min(1 << self.block.bit_length() - 1, _LONGEST_EPOCH)
+        self.epoch = int(due[due > self.block].min(initial=(self.block // step + 1) * step))
+        self._set_limits()
+
+    def _set_limits(self) -> None:
+        """The wider of the normal and the arcsine limit, since each fails in one tail."""
+        starts, changes = self.schedule[:, :, None]
+        blocks, total, squares = self.sums * (starts < self.block)
+        wait = _WAITS[changes]
+        armed = blocks >= np.maximum(_WINDOWS, np.where(self.patient, wait, wait // 4))
+        blocks, total = np.maximum(blocks, 2), np.maximum(total, 0)
+        rate = (total + 2) / (blocks * BLOCK + 4)
+        # Events in a row may be alike. A window is then worth fewer independent ones (Kish, 1965).
+        excess = (squares - total**2 / blocks) / (blocks - 1) / (BLOCK * rate * (1 - rate)) - 1
+        alike = np.maximum(excess - 3 * np.sqrt(2 / blocks), 0) / (BLOCK - 1)
+        sizes = armed / (alike + (1 / _WINDOWS + 1 / blocks) / BLOCK)
+        tests = 2 * len(_WINDOWS) * max(8, int(np.sum((total > 0) & (total < blocks * BLOCK))))
+        self.z = -NormalDist().inv_cdf(_FALSE_ALARMS * BLOCK / tests)
+        reach = self.z / np.sqrt(np.maximum(sizes, 1e-9))
+        normal, angle = reach * np.sqrt(rate * (1 - rate)), _angle(rate)
+        low = np.minimum(rate - normal, np.sin(np.maximum(angle - reach, 0) / 2) ** 2)
+        high = np.maximum(rate + normal, np.sin(np.minimum(angle + reach, np.pi) / 2) ** 2)
+        low, high = (bound.clip(0, 1) * _WINDOWS * BLOCK for bound in (low, high))
+        self.limits = np.concatenate([np.ceil(low), high]).astype(np.int16)
+        self.reference = np.concatenate([rate[None], sizes])
+
+
+def _window_sums(series: NDArray[np.int16], blocks: int) -> Iterator[NDArray[np.int16]]:
+    """For each window, its counts as it ends at each of the last `blocks`."""
+    for window in _WINDOWS.flat:
+        series = series[window // 2 :] + series[: -(window // 2)]
+        yield series[-blocks:]
+
+
+def _sums(counts: NDArray[np.int16]) -> NDArray[np.float64]:
+    values = counts.astype(np.float32)  # exact: an epoch's sums stay far below 2**24
+    squares = np.einsum("bcq,bcq->cq", values, values)
+    return np.array([np.full_like(squares, len(counts)), values.sum(axis=0), squares], float)
+
+
+def _angle(rate: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 2 * np.arcsin(np.sqrt(rate))

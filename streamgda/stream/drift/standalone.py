@@ -1,0 +1,48 @@
+"""The monitor for a Python loop."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamgda.data.steps import NO_LABEL
+from streamgda.data.table import Table
+from streamgda.data.values import PLAIN_RULE
+from streamgda.stream.drift.alarms import Alarm
+from streamgda.stream.drift.monitor import Monitor, Traffic
+from streamgda.stream.drift.rates import BLOCK
+
+if TYPE_CHECKING:
+    from streamgda.models.base import Model
+
+
+class DriftMonitor:
+    """Says what changed in a stream. It reads values as `model` does, if one is given."""
+
+    def __init__(self, model: Model | None = None) -> None:
+        self._rule = PLAIN_RULE if model is None else model.value_rule
+        self._monitor = Monitor()
+        self._classes: dict[Hashable, int] = {}
+        self._waiting: list[tuple[dict[Any, Any], int, bool, bool]] = []
+
+    def update(
+        self, x: Mapping[Any, Any], y: Hashable | None = None, y_pred: Hashable | None = None
+    ) -> list[Alarm]:
+        """Watch a sample, with its label and prediction if known. Return the new alarms."""
+        label = NO_LABEL if y is None else self._classes.setdefault(y, len(self._classes))
+        self._waiting.append((dict(x), label, y is not None and y_pred is not None, y != y_pred))
+        if len(self._waiting) < BLOCK:
+            return []
+        (rows, *outcomes), self._waiting = zip(*self._waiting, strict=True), []
+        labels, scored, wrong = map(np.array, outcomes)
+        table, unusable = Table.from_rows(rows, self._rule)
+        samples, first = np.delete(np.arange(BLOCK), list(unusable)), self._monitor.events + 1
+        about = labels, list(self._classes), np.flatnonzero(scored), wrong[scored]
+        self._monitor.observe(first, Traffic(table, samples, *about, self._rule.sparse))
+        return [alarm for alarm in self.alarms if alarm.event >= first]
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        return self._monitor.alarms
