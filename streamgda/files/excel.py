@@ -23,43 +23,41 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 def open_workbook(file: BinaryIO, dialect: Dialect, expected: Expected) -> TableReader:
     """Unless a sheet is named, the first with a wanted column is read, or else the first in use."""
-    try:
-        import openpyxl
-    except ImportError:
-        raise FileError(
-            'a workbook needs the excel extra: pip install "streamgda[excel]"'
-        ) from None
-    parts = zipfile.ZipFile(file).infolist()
-    check_expansion(sum(p.file_size for p in parts), sum(p.compress_size for p in parts))
-    if (
-        sum(p.file_size for p in parts if re.fullmatch(r"(?!xl/worksheets/).*\.xml", p.filename))
-        > MOST_SHARED
-    ):
-        raise FileError(f"its text is past the limit of {MOST_SHARED >> 20} MiB. Save it as CSV")
-    with _reading():
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-    titles, keys = [sheet.title for sheet in sheets], set(map(name_key, expected.header))
-    if dialect.sheet is None:
-        sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    elif not (sheets := [s for s in sheets if s.title.casefold() == dialect.sheet.casefold()]):
-        raise FileError(f"no sheet is named {dialect.sheet!r}; the sheets are {listed(titles)}")
+    sheets = _load_sheets(file, dialect.sheet)
     heads = {sheet: _take(_rows(sheet), LEADING_ROWS) for sheet in sheets}
-    fit = {
-        s: (any(name_key(c) in keys for r in h for c in r.cells), bool(h)) for s, h in heads.items()
-    }
-    sheet = max(sheets, key=fit.__getitem__)
+    keys = set(map(name_key, expected.header))
+    fit = {s: any(name_key(c) in keys for row in heads[s] for c in row.cells) for s in sheets}
+    sheet = max(sheets, key=lambda sheet: (fit[sheet], bool(heads[sheet])))
     width = max((len(row.cells) for row in heads[sheet]), default=0)
-    layout = find_layout(
-        {",": [_padded(r, width) for r in heads[sheet]]}, expected.header, dialect.header
-    )
+    head = [_padded(row, width) for row in heads[sheet]]
+    layout = find_layout({",": head}, expected.header, dialect.header)
     rows = (_padded(row, width) for row in _rows(sheet) if row.line >= layout.first_line)
     batches = iter(lambda: _take(rows, max(_CELLS_IN_BLOCK // width, 64)), [])
-    reader = TableReader(
-        layout, (gather(b, len(layout.names)) for b in batches), dialect.decimal, expected
-    )
+    blocks = (gather(batch, len(layout.names)) for batch in batches)
+    reader = TableReader(layout, lambda _: blocks, dialect.decimal, expected)
     if len(sheets) > 1:
         reader.notes.insert(0, f"Sheet {sheet.title!r} is read. Choose another with --sheet.")
     return reader
+
+
+def _load_sheets(file: BinaryIO, name: str | None) -> list[Any]:
+    try:
+        import openpyxl
+    except ImportError:
+        raise FileError('a workbook needs an extra: pip install "streamgda[excel]"') from None
+    parts = zipfile.ZipFile(file).infolist()
+    check_expansion(sum(p.file_size for p in parts), sum(p.compress_size for p in parts))
+    shared = (p for p in parts if re.fullmatch(r"(?!xl/(worksheets/|calcChain)).*\.xml", p.filename))
+    if sum(part.file_size for part in shared) > MOST_SHARED:
+        raise FileError(f"its text is past the limit of {MOST_SHARED >> 20} MiB. Save it as CSV")
+    with _reading():
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    chosen = [s for s in sheets if s.title.casefold() == name.casefold()] if name else visible
+    if not chosen:
+        titles = listed([sheet.title for sheet in sheets])
+        raise FileError(f"name a sheet with --sheet; the sheets are {titles}")
+    return chosen
 
 
 @contextmanager

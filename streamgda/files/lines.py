@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from streamgda.files.base import FileError
 
 BLOCK_SIZE = 1 << 21
@@ -76,4 +78,4 @@ class LineStream:
 
 def count_lines(data: bytes) -> int:
     returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + returns
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + returns

@@ -32,7 +32,7 @@ def about_features(leading: Table) -> Iterator[str]:
         elif present >= _ENOUGH_ROWS and 2 * len(values) > present:
             yield (
                 f"{name!r} has {len(values):,} different values among its first {present:,}, like"
-                " an id or free text, but is used as a feature. Leave it out with --ignore."
+                " an id or free text. Count its words with --text, or leave it out with --ignore."
             )
 
 

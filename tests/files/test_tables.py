@@ -5,6 +5,7 @@ import random
 
 import msgspec
 import pandas as pd
+import polars as pl
 import pytest
 
 from streamgda import replay
@@ -189,7 +190,7 @@ def test_both_ways_of_cutting_a_block_agree():
     for _ in range(3000):
         cells = ["".join(rng.choices(pieces, k=rng.choice([1, 1, 2]))) for _ in range(4)]
         text = "{},{}\n{},{}\n".format(*cells)
-        frame = _split_regular(text.encode(), ",", 2)
+        frame = _split_regular(text.encode(), ",", [pl.String] * 2)
         if frame is not None:
             regular += 1
             quick = [[(cell or "").strip() for cell in row] for row in frame.rows()]
@@ -237,6 +238,7 @@ def test_infinity_is_refused_from_a_table_and_from_its_records(save):
         (",column 1\n1,2\n3,4\n", {"column 1_": 1, "column 1": 2}),
         ("#,x,kind\n1,2.5,a\n2,3,b\n", {"#": 1, "x": 2.5, "kind": "a"}),
         ("x\n1.5\n2.5\n", {"x": 1.5}),
+        ("0,1\n0,1\n2,3\n", {"0": 0, "1": 1}),
         ("x^2,y\n4,a\n", {"x^2": 4, "y": "a"}),
         ("^a.*$,*\n4,a\n", {"^a.*$": 4, "*": "a"}),
     ],
@@ -396,3 +398,18 @@ def test_a_wrong_encoding_is_named(save):
         read(save(CLEAN), encoding="ascii")
     with pytest.raises(SettingsError, match="no text encoding named 'zip'"):
         read(save(CLEAN), encoding="zip")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypatch, seed):
+    rng = random.Random(seed)
+    rare = ["", " ", "NA", " 2", "2 ", '"3"', "1e3", "+4", "007", "x", "0,5", "(1)", "9" * 20]
+    usual = rng.choice([["1", "-20"], ["0.5", "1.250", "7"], ["0,5", "1.250"]])
+    cells = [rng.choice(rare if rng.random() < 0.01 else usual) for _ in range(900)]
+    rows = [";".join(cells[i : i + 3]) for i in range(0, 900, 3)]
+    rows[rng.randrange(100, 300)], rows[rng.randrange(100, 300)] = ";;", "1;b;c"
+    path = save("\n".join(["1;b;c", *rows]))
+    monkeypatch.setattr("streamgda.files.lines.BLOCK_SIZE", 200)
+    quick = read(path)
+    monkeypatch.setattr("streamgda.files.tables.reader.TableReader._is_plain", lambda *_: False)
+    assert quick == read(path)

@@ -6,7 +6,7 @@ Polars cuts a regular block. It cannot say where a block is irregular, so those 
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,23 +28,28 @@ class SplitRow(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The rows of a block that have the right number of cells, as text."""
+    """The rows of a block that have the right number of cells."""
 
     frame: pl.DataFrame  # columns are named by position
     lines: NDArray[np.int64]
     broken: dict[int, str]
 
 
-def split_blocks(blocks: Iterable[Lines], separator: str, width: int, line: int) -> Iterator[Cells]:
-    """Cut the text from `line` on into `width` columns."""
-    held = b""  # a row whose quoted cell goes on in the next block
+def split_blocks(
+    blocks: Iterable[Lines], separator: str, types: list[Any], line: int
+) -> Iterator[Cells]:
+    """Cut the text from `line` on into columns: of these types if that works, or else of text.
+
+    The caller may change `types` between blocks. Parsing numbers at once saves a third.
+    """
+    width, held = len(types), b""  # a row whose quoted cell goes on in the next block
     for block in blocks:
         data = held + block.utf8()
         if block.first < line:
             data = b"".join(data.splitlines(keepends=True)[line - block.first :])
         if separator == " " and _QUOTE not in data:
             data = b"".join(b" ".join(text.split()) + b"\n" for text in data.splitlines())
-        if (frame := _split_regular(data, separator, width)) is not None:
+        if (frame := _split_regular(data, separator, types)) is not None:
             yield Cells(frame, line + np.arange(frame.height), {})
             line, held = line + frame.height, b""
         elif not data.strip():
@@ -107,8 +112,8 @@ def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[SplitRo
         at += 1
 
 
-def _split_regular(data: bytes, separator: str, width: int) -> pl.DataFrame | None:
-    """The cells, if every line is one well-quoted row of `width` cells."""
+def _split_regular(data: bytes, separator: str, types: list[Any]) -> pl.DataFrame | None:
+    """The cells, if every line is one well-quoted row with a cell for each type."""
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     characters = np.frombuffer(data, np.uint8)
@@ -127,11 +132,13 @@ def _split_regular(data: bytes, separator: str, width: int) -> pl.DataFrame | No
             return None
         cuts -= np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(separators)) % 2)
     # Polars refuses a long row, so with the right total there is no short one either.
-    if cuts != rows * (width - 1):
+    if cuts != rows * (len(types) - 1):
         return None
-    header = separator.join(map(str, range(width))).encode()
-    try:
-        frame = pl.read_csv(header + b"\n" + data, separator=separator, infer_schema=False)
-    except pl.exceptions.PolarsError:
-        return None
-    return frame if frame.height == rows else None
+    names = list(map(str, range(len(types))))
+    data = b"%b\n%b" % (separator.join(names).encode(), data)
+    for attempt in dict.fromkeys([tuple(types), (pl.String,) * len(types)]):
+        with suppress(pl.exceptions.PolarsError):
+            schema = dict(zip(names, attempt, strict=True))
+            frame = pl.read_csv(data, separator=separator, schema=schema)
+            return frame if frame.height == rows else None
+    return None

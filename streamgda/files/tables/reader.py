@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from streamgda.data.table import Coded, encode
-from streamgda.data.values import is_missing_text
+from streamgda.data.values import is_missing_text, read_number
 from streamgda.events.blocks import Columns
 from streamgda.files.base import Dialect, Expected, FileError, FileReader, Spelling
 from streamgda.files.lines import LineStream
@@ -19,15 +20,16 @@ from streamgda.files.tables.cells import Cells, filled, split_blocks, split_rows
 from streamgda.files.tables.layout import LEADING_ROWS, SEPARATORS, Layout, find_layout, name_key
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+Cutter = Callable[[list[Any]], Iterator[Cells]]  # takes the type that each column likely has
 
 
 def open_delimited(text: LineStream, dialect: Dialect, expected: Expected) -> "TableReader":
     cuts = {s: split_rows(text.head, s) for s in SEPARATORS if s == "," or ord(s) in text.head.data}
     tables = {s: [*islice((r for r in cuts[s] if filled(r.cells)), LEADING_ROWS)] for s in cuts}
     layout = find_layout(tables, expected.header, dialect.header)
-    width = len(layout.names)
-    blocks = split_blocks(text.blocks(width), layout.separator, width, layout.first_line)
-    return TableReader(layout, blocks, dialect.decimal, expected)
+    blocks = text.blocks(len(layout.names))
+    cut = partial(split_blocks, blocks, layout.separator, line=layout.first_line)
+    return TableReader(layout, cut, dialect.decimal, expected)
 
 
 class TableReader(FileReader):
@@ -37,12 +39,13 @@ class TableReader(FileReader):
     header_hint = ". If the first line is data, give --no-header"
 
     def __init__(
-        self, layout: Layout, blocks: Iterator[Cells], decimal: str | None, expected: Expected
+        self, layout: Layout, cut: Cutter, decimal: str | None, expected: Expected
     ) -> None:
         super().__init__()
         self._layout, self._known, self._settled = layout, expected.known, decimal is not None
         self._names = _column_names(layout.names, expected)
-        tidy = (cells for cells in map(self._tidy, blocks) if len(cells.lines) or cells.broken)
+        self._types: list[Any] = [pl.String] * len(layout.names)
+        tidy = (c for c in map(self._tidy, cut(self._types)) if len(c.lines) or c.broken)
         if (first := next(tidy, None)) is None:
             raise FileError("there are no rows below the header")
         self._cells = chain([first], tidy)
@@ -55,6 +58,7 @@ class TableReader(FileReader):
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         unnamed = {self._names[i] for i in self._names if not self._layout.names[i]}
+        plain = {} if as_text or self._layout.suffix else dict(self._names)
         for cells in self._cells:
             texts = self._by_name(cells.frame)
             self._settle_marks(texts, cells)
@@ -63,10 +67,18 @@ class TableReader(FileReader):
                 for name, column in texts.items()
                 if name not in unnamed or not _blank(column).all()
             }
+            plain = {i: name for i, name in plain.items() if self._is_plain(name, texts[name])}
+            number = pl.Float64 if self._settled else pl.Int64  # a first mark must come as text
+            self._types[:] = [number if i in plain else pl.String for i in range(len(self._types))]
             yield Columns(columns, cells.lines, cells.broken)
         last = cells.frame.row(-1) if len(cells.lines) else ()
-        if _TOTAL.fullmatch(next(filter(None, last), "")) and last.count(None) + last.count(""):
+        if _TOTAL.fullmatch(str(next(filter(None, last), ""))) and {None, ""} & set(last):
             self.notes.append(f"Line {cells.lines[-1]} looks like totals, but is read as a row.")
+
+    def _is_plain(self, name: str, cells: pl.Series) -> bool:
+        """Whether Polars itself can read this column's numbers."""
+        fits = name in self.spellings and self.spellings[name].plain
+        return fits and spelling.to_floats(cells).null_count() == cells.null_count()
 
     def _spells_numbers(self, name: str) -> bool:
         return name in self.spellings
@@ -80,7 +92,10 @@ class TableReader(FileReader):
         if suffix := self._layout.suffix:
             frame = frame.with_columns(frame[:, -1].str.strip_suffix(suffix))
         named = [(column, name) for column, name in zip(frame, names, strict=True) if name]
-        headers = _in_all((c.str.strip_chars("\ufeff ") == name for c, name in named), len(frame))
+        named.sort(key=lambda pair: pair[0].dtype != pl.String)  # these rule rows out sooner
+        if all(read_number(name) is not None for _, name in named):
+            named = []  # 0, 1, 2 may well be data too
+        headers = _in_all((_holds(column, name) for column, name in named), len(frame))
         dropped = headers | _in_all(map(_blank, frame), len(frame))
         if not dropped.any():
             return cells._replace(frame=frame)
@@ -141,7 +156,14 @@ def _column_names(given: list[str | None], expected: Expected) -> dict[int, str]
 
 
 def _blank(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(r"^\s*$").fill_null(True)
+    is_text = cells.dtype == pl.String
+    return cells.str.contains(r"^\s*$").fill_null(True) if is_text else cells.is_null()
+
+
+def _holds(cells: pl.Series, name: str) -> pl.Series:
+    if (number := read_number(name)) is not None:
+        return spelling.to_floats(cells) == number
+    return cells.cast(pl.String).str.strip_chars("\ufeff ") == name
 
 
 def _in_all(tests: Iterator[pl.Series], size: int) -> Any:

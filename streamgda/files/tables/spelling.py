@@ -104,7 +104,7 @@ def decimal_marks(
     bare, marks, shown = {}, {}, set[str]()
     for name, unit in units.items():
         cells = sample[name]
-        if "." in shown and to_floats(cells).null_count() == cells.null_count():
+        if cells.dtype != pl.String or ("." in shown and to_floats(cells).count() == cells.count()):
             continue  # plain numbers have nothing to add, and a table may have thousands
         if cells.str.contains("[.,]").any():
             bare[name] = _bare(cells, unit)
