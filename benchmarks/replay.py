@@ -1,5 +1,6 @@
-"""`streamgda replay` as a whole process, beside River's own way to evaluate a CSV file."""
+"""`streamgda replay` as a whole process, beside River's own way to evaluate a file."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.timing import numeric_streams, show, with_mean
 from tests import datasets
@@ -21,9 +22,10 @@ import sys
 from river import evaluate, metrics, stream, tree
 
 path, *features = sys.argv[1:]
-rows = stream.iter_csv(path, target="label", converters=dict.fromkeys(features, float))
+rows = stream.{}
 print(evaluate.progressive_val_score(rows, tree.HoeffdingTreeClassifier(), metrics.Accuracy()))
 """
+CSV = 'iter_csv(path, target="label", converters=dict.fromkeys(features, float))'
 # A child's peak memory starts from its parent's, so a small process starts the one that counts.
 MEASURE = """
 import resource, subprocess, sys, time
@@ -87,7 +89,7 @@ def whole_process() -> None:
         for name in STREAMS:
             features, header, table, objects = as_lines(name)
             path = write(file, header, table, ROWS)
-            river = measure([sys.executable, "-c", RIVER, path, *features], repeats=2).seconds
+            river = measure([sys.executable, "-c", RIVER.format(CSV), path, *features], 2).seconds
             csv = measure(replay(path)).seconds
             jsonl = measure(replay(write(file, "", objects, ROWS))).seconds
             rows.append([name, river, csv, river / csv, jsonl, jsonl / csv])
@@ -107,4 +109,49 @@ def by_option() -> None:
     show(f"Replay of {STREAMS[0]} as CSV", ["", "seconds", "CPU seconds", "peak MB"], rows)
 
 
-PARTS = [whole_process, by_option]
+def as_arff(samples: list[Any]) -> tuple[str, list[str]]:
+    classes = ",".join(dict.fromkeys(f"c{y}" for _, y in samples))
+    header = "".join(f"@attribute {name} numeric\n" for name in samples[0][0])
+    rows = [",".join([*map(str, x.values()), f"c{y}\n"]) for x, y in samples]
+    return f"@relation stream\n{header}@attribute label {{{classes}}}\n@data\n", rows
+
+
+def as_libsvm(samples: list[Any]) -> tuple[str, list[str]]:
+    codes = {y: n for n, y in enumerate(dict.fromkeys(y for _, y in samples))}
+    pairs = (" ".join(f"{n}:{v}" for n, v in enumerate(x.values(), 1) if v) for x, _ in samples)
+    return "", [f"{codes[y]} {text}\n" for text, (_, y) in zip(pairs, samples, strict=True)]
+
+
+def arff_and_libsvm() -> None:
+    formats = {'iter_arff(path, target="label")': as_arff, "iter_libsvm(path)": as_libsvm}
+    size, rows = ROWS // 4, []
+    with scratch_file() as file:
+        for name in dict.fromkeys([STREAMS[0], STREAMS[len(STREAMS) // 2], STREAMS[-1]]):
+            rows.append([name])
+            for reader, as_text in formats.items():
+                path = write(file, *as_text(datasets.samples(name)), size)
+                river = measure([sys.executable, "-c", RIVER.format(reader), path], 1).seconds
+                ours = measure(replay(path), 2).seconds
+                rows[-1] += [river, ours, river / ours]
+    header = ["stream", "ARFF: River, s", "ours, s", "×", "libsvm: River, s", "ours, s", "×"]
+    show(f"Replay of {size:,} rows of ARFF and libsvm, whole process", header, with_mean(rows))
+
+
+def memory_by_format() -> None:
+    samples = datasets.samples(STREAMS[0])
+    _, header, table, objects = as_lines(STREAMS[0])
+    texts = {"CSV": (header, table), "JSON Lines": ("", objects)}
+    texts |= {"ARFF": as_arff(samples), "libsvm": as_libsvm(samples), "CSV, gzip": texts["CSV"]}
+    rows = []
+    with scratch_file() as file:
+        for name, text in texts.items():
+            rows.append([name])
+            for size in (ROWS // 4, ROWS * 10 // 4):
+                path = write(file, *text, size)
+                if "gzip" in name:
+                    file.write_bytes(gzip.compress(file.read_bytes(), 1))
+                rows[-1].append(measure(replay(path), 1).megabytes)
+    show("Peak MB of a replay", ["format", f"{ROWS // 4:,} rows", "ten times as many"], rows)
+
+
+PARTS = [whole_process, by_option, arff_and_libsvm, memory_by_format]

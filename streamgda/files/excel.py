@@ -47,7 +47,9 @@ def _load_sheets(file: BinaryIO, name: str | None) -> list[Any]:
         raise FileError('a workbook needs an extra: pip install "streamgda[excel]"') from None
     parts = zipfile.ZipFile(file).infolist()
     check_expansion(sum(p.file_size for p in parts), sum(p.compress_size for p in parts))
-    shared = (p for p in parts if re.fullmatch(r"(?!xl/(worksheets/|calcChain)).*\.xml", p.filename))
+    shared = (
+        p for p in parts if re.fullmatch(r"(?!xl/(worksheets/|calcChain)).*\.xml", p.filename)
+    )
     if sum(part.file_size for part in shared) > MOST_SHARED:
         raise FileError(f"its text is past the limit of {MOST_SHARED >> 20} MiB. Save it as CSV")
     with _reading():

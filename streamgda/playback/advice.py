@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|index))$|[a-z]I[dD]$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d? \w{3,9} \d{4}")
 
 
-def about_features(leading: Table) -> Iterator[str]:
+def about_features(leading: Table, text: Collection[Hashable]) -> Iterator[str]:
     """Counters, ids and dates among the features of a file's leading rows."""
     for name, numbers in zip(leading.numeric, leading.numbers.T, strict=True):
         if sign := _numeric_id(str(name), numbers[~np.isnan(numbers)]):
@@ -23,6 +23,8 @@ def about_features(leading: Table) -> Iterator[str]:
     for name, codes, values in zip(
         leading.textual, leading.codes.T, leading.categories, strict=True
     ):
+        if name in text:
+            continue
         present = np.count_nonzero(codes != MISSING)
         if len(values) > 2 and all(_DATE.match(str(value)) for value in values):
             yield (

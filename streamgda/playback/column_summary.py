@@ -23,7 +23,7 @@ _VALUES_KEPT = 1000
 
 class ColumnFacts(NamedTuple):
     name: str
-    kind: str  # "number", "category", "mixed", "empty", or a role such as "target" or "ignored"
+    kind: str  # "number", "category", "mixed", "text", "empty", or a role such as "target" or "ignored"
     missing: float | None  # the share of samples without a value; None where it was not read
     detail: str
 
@@ -46,8 +46,8 @@ class _Tally:
 
 
 class ColumnSummary:
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, fields: Fields, text: Collection[Hashable]) -> None:
+        self._fields, self._text = fields, text
         self._tallies: dict[str, _Tally] = {}
         self._samples = 0
         self._leading: list[Table] = []
@@ -74,14 +74,13 @@ class ColumnSummary:
         columns = []
         for name, tally in self._tallies.items():
             role, present = self._fields.role(name), tally.numbers + tally.texts
-            if role == "feature":
+            if name in self._text and role == "feature":
+                kind, detail = "text", _examples(tally.values)
+            elif role == "feature":
                 kind, detail = tally.describe()
             elif name == self._fields.target:
-                kind, detail, present = (
-                    role,
-                    _counted(self._labels, "classes"),
-                    self._labels.total(),
-                )
+                kind, detail = role, _counted(self._labels, "classes")
+                present = self._labels.total()
             else:
                 columns.append(ColumnFacts(name, role, None, ""))
                 continue
@@ -93,10 +92,10 @@ class ColumnSummary:
         found = [
             *advice.about_order(self._labels, self._runs),
             *advice.about_spelling("The labels", self._labels),
-            *advice.about_features(Table.concat(self._leading)),
+            *advice.about_features(Table.concat(self._leading), self._text),
         ]
         for name, tally in self._tallies.items():
-            if len(tally.values) < _VALUES_KEPT:
+            if len(tally.values) < _VALUES_KEPT and name not in self._text:
                 found += advice.about_spelling(f"In {name!r}, the values", tally.values)
         return found
 
@@ -104,6 +103,7 @@ class ColumnSummary:
         """Notes on the text that a model has never learnt, and so predicts without."""
         learnt = {name: set[Category]() for name in model.features}
         learnt |= {name: set(values) for name, values in model.categories.items()}
+        learnt = {name: values for name, values in learnt.items() if name not in self._text}
         return [
             f"In {name!r}, values that the model has not learnt count as missing: {_examples(new)}"
             for name, tally in self._tallies.items()

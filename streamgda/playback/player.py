@@ -135,7 +135,7 @@ class Player:
             self.models, self.fields, self.rules, self.learn, self.labels_topic, self.delay
         )
         partition = processor.new_partition(seeded=True)
-        summary = ColumnSummary(self.fields)
+        summary = ColumnSummary(self.fields, next(iter(self.models.values())).value_rule.text)
         history = History(processor.sparse) if self.history else None
         earlier_notes = {note for model in self.models.values() for note in model.notes}
 

@@ -47,6 +47,7 @@ def test_each_column_is_described_across_blocks(save, small_blocks):
         ({"stamp": lambda i: i * i}, "'stamp' rises with every row"),
         ({"userId": lambda i: i * 7919 % 1000}, "'userId' looks like an id"),
         ({"name": lambda i: f"person {i}"}, "'name' has 120 different values"),
+        ({"name": lambda i: f"call me at {i}"}, "--text"),
         ({"day": lambda i: f"2024-01-{i % 9 + 10}"}, "'day' holds dates"),
         ({"label": lambda i: "abc"[i // 40]}, "sorted by class"),
         ({"label": lambda i: ["Yes", "no", "yes"][i % 3]}, "'Yes' and 'yes' differ only in case"),

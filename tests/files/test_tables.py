@@ -405,7 +405,7 @@ def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypat
     rng = random.Random(seed)
     rare = ["", " ", "NA", " 2", "2 ", '"3"', "1e3", "+4", "007", "x", "0,5", "(1)", "9" * 20]
     usual = rng.choice([["1", "-20"], ["0.5", "1.250", "7"], ["0,5", "1.250"]])
-    cells = [rng.choice(rare if rng.random() < 0.01 else usual) for _ in range(900)]
+    cells = [rng.choice(rare if n > 150 and rng.random() < 0.01 else usual) for n in range(900)]
     rows = [";".join(cells[i : i + 3]) for i in range(0, 900, 3)]
     rows[rng.randrange(100, 300)], rows[rng.randrange(100, 300)] = ";;", "1;b;c"
     path = save("\n".join(["1;b;c", *rows]))

@@ -78,7 +78,9 @@ class TableReader(FileReader):
     def _is_plain(self, name: str, cells: pl.Series) -> bool:
         """Whether Polars itself can read this column's numbers."""
         fits = name in self.spellings and self.spellings[name].plain
-        return fits and spelling.to_floats(cells).null_count() == cells.null_count()
+        return fits and (
+            cells.dtype != pl.String or spelling.to_floats(cells).count() == cells.count()
+        )
 
     def _spells_numbers(self, name: str) -> bool:
         return name in self.spellings

@@ -29,7 +29,7 @@ _FEW_VALUES = 10
 
 
 def to_floats(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.Float64, strict=False)
+    return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
 
 
 def read_numbers(cells: pl.Series, spelling: Spelling) -> NDArray[np.float64] | None:
