@@ -165,6 +165,9 @@ class FieldOptions:
         list[str] | None, _field("Use only these fields as features. Repeatable.", "--field")
     ] = None
     ignore: Annotated[list[str] | None, _field("Leave this field out. Repeatable.")] = None
+    calendar: Annotated[
+        list[str] | None, _field("Learn from this timestamp's hour and weekday. Repeatable.")
+    ] = None
 
     def build(self, models: "dict[str, Model]") -> "Fields":
         """The options given, over those that the first model was saved with."""

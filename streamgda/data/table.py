@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import chain, repeat
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -88,16 +89,15 @@ class Table:
         rule: ValueRule = PLAIN_RULE,
     ) -> tuple[Table, Reasons]:
         """Read flat dicts. With `sparse`, an absent key is zero and not missing."""
-        names: dict[Any, Any] = {}
-        for row in rows:
-            names.update(row)
-        dicts = rows if {*map(type, rows)} == {dict} else [*map(dict, rows)]
-        columns = {name: [*map(dict.get, cast(Any, dicts), repeat(name))] for name in names}
-        table, reasons = cls.from_columns(columns, len(rows), rule)
+        table, reasons = cls.from_columns(columns_of(rows), len(rows), rule)
         if rule.sparse:
-            for slot, name in enumerate(table.numeric):
-                table.numbers[[name not in row for row in rows], slot] = 0.0
+            table.zero_absent(rows)
         return table, reasons
+
+    def zero_absent(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+        """Write zeros where the dicts that the table was made from lack a numeric feature."""
+        for slot, name in enumerate(self.numeric):
+            self.numbers[[name not in row for row in rows], slot] = 0.0
 
     @classmethod
     def concat(cls, tables: Sequence[Table], sparse: bool = False) -> Table:
@@ -172,6 +172,20 @@ def encode(column: Any) -> Coded:
     )
 
 
+def columns_of(rows: Sequence[Any], names: Iterable[Any] | None = None) -> dict[Any, Column]:
+    """Flat dicts by column, with None where a key is absent."""
+    dicts = rows if {*map(type, rows)} == {dict} else [*map(dict, rows)]
+    names = names_in(dicts) if names is None else names
+    return {name: [*map(dict.get, dicts, repeat(name))] for name in names}
+
+
+def names_in(rows: Iterable[dict[Any, Any]]) -> list[Any]:
+    names: dict[Any, Any] = {}
+    for row in rows:
+        names |= row
+    return list(names)
+
+
 def cells(column: Column) -> list[Any]:
     """The column's values, row by row."""
     if isinstance(column, Coded):
@@ -215,7 +229,7 @@ def _plain_numbers(column: Column) -> NDArray[Any] | None:
         return None
     if isinstance(column, np.ndarray) and column.dtype != object:
         return column if column.dtype.kind in "fiu" else None
-    if not {*map(type, column)} <= {float, int, type(None)}:
+    if not {*map(type, column)} <= {float, int, Decimal, type(None)}:
         return None
     try:
         return np.array(column, np.float64)

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.steps import NO_LABEL
-from streamgda.data.table import Coded, Table, cells, declared_columns, encode
-from streamgda.data.values import LARGEST_WEIGHT, ValueRule, check_weight, read_number
-from streamgda.errors import BadValueError
+from streamgda.data.table import Coded, Table, cells, columns_of, declared_columns, names_in
+from streamgda.data.values import ValueRule, read_number
+from streamgda.events import times
 from streamgda.events.blocks import Block, Columns, Documents, Record
-from streamgda.events.documents import Unusable, read_documents
+from streamgda.events.codecs import Schemas
+from streamgda.events.codecs.framing import VALUE_HEADER, Codecs
+from streamgda.events.documents import DocumentReader, Rows, Unusable
 from streamgda.events.events import (
     LABEL,
+    NO_CHANGE,
     REJECTED,
     SAMPLE,
     TOMBSTONE,
@@ -30,22 +33,43 @@ from streamgda.events.events import (
 )
 from streamgda.events.fields import Fields
 from streamgda.events.flatten import Row, any_nested
+from streamgda.events.notes import Notes
+from streamgda.events.roles import read_classes, read_weight_column, reject_nested
 from streamgda.events.uniform import read_uniform
 
+if TYPE_CHECKING:
+    from streamgda.models.base import Model
+
 MAX_CELLS = 2**22  # in one table: a single wide event widens every row beside it
+
+Records = Sequence[Record] | None
 
 
 class Decoder:
     """Applies the field options and the value rule. No event affects how another is read."""
 
-    def __init__(self, fields: Fields, rule: ValueRule, labels_topic: str | None) -> None:
+    def __init__(
+        self,
+        fields: Fields,
+        rule: ValueRule,
+        labels_topic: str | None,
+        schemas: Schemas | None = None,
+    ) -> None:
         self.fields, self.rule, self.labels_topic = fields, rule, labels_topic
-        self.sparse = rule.sparse
+        self.sparse, self.notes = rule.sparse, Notes()
         self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))
+        self.schemas, self._codecs = schemas, Codecs(schemas)
+        self._documents = DocumentReader(fields, self._codecs)
+        self._learnt: set[Hashable] = set()
 
     @property
     def categorical(self) -> frozenset[Hashable]:
         return self.rule.categorical
+
+    def read_for(self, models: Collection[Model]) -> None:
+        """From now on read events as these models have learnt them."""
+        self.rule, self._learnt = next(iter(models)).value_rule, times.learnt_times(models)
+        self._documents = DocumentReader(self.fields, self._codecs, self._learnt)
 
     def decode(self, block: Block) -> Iterator[Events]:
         """The block's events in order: one batch, or several if they are very wide."""
@@ -54,16 +78,20 @@ class Decoder:
             return
         values = block.values if isinstance(block, Documents) else [r.value for r in block]
         records = None if isinstance(block, Documents) else block
-        label_rows = set(self._label_rows(records or ()))
+        label_rows = self._label_rows(records or ())
         may_be_uniform = not label_rows and not self.fields.root
+        if records and self.schemas is not None:
+            self.schemas.fetch(records)
+            may_be_uniform &= all(name != VALUE_HEADER for r in records for name, _ in r.headers)
         if may_be_uniform and (columns := read_uniform(values, self._is_measured)):
-            yield _placed(self._from_columns(columns, len(values), records), block, slice(None))
+            yield _placed(self._events(columns, len(values), records, Rows()), block, slice(None))
             return
-        rows, unusable = read_documents(values, self.fields, label_rows)
-        for start, stop, names in _narrow_runs(rows, 0, len(rows)):
-            run = slice(start, stop)
-            mine = {row - start: why for row, why in unusable.items() if start <= row < stop}
-            events = self._from_rows(rows[run], names, mine, records and records[run])
+        rows = self._documents.read(values, records, label_rows)
+        self._drop_features(rows, label_rows)
+        for start, stop, names in _narrow_runs(rows.dicts, 0, len(values)):
+            run, mine = slice(start, stop), rows.between(start, stop)
+            columns = columns_of(mine.dicts, names)
+            events = self._events(columns, stop - start, records and records[run], mine)
             yield _placed(events, block, run)
 
     def table(self, rows: Sequence[Row]) -> tuple[Table, dict[int, str]]:
@@ -81,72 +109,45 @@ class Decoder:
             *batches, last = self.decode(Documents(documents, block.lines))
         else:
             batches = []
-            last = replace(self._from_columns(columns, len(block.lines)), lines=block.lines)
+            last = replace(self._events(columns, len(block.lines), None, Rows()), lines=block.lines)
         for events in (*batches, _with_broken_lines(last, block.broken) if block.broken else last):
             yield replace(events, table=replace(events.table, declared=declared))
 
-    def _label_rows(self, records: Sequence[Record]) -> list[int]:
+    def _label_rows(self, records: Sequence[Record]) -> set[int]:
         if self.labels_topic is None:
-            return []
-        return [row for row, record in enumerate(records) if record.topic == self.labels_topic]
+            return set()
+        return {row for row, record in enumerate(records) if record.topic == self.labels_topic}
 
     def _is_measured(self, name: str) -> bool:
         return self._role(name) == "feature" and self.rule.measures(name)
 
-    def _from_columns(
-        self, columns: Mapping[str, Any], size: int, records: Sequence[Record] | None = None
-    ) -> Events:
-        features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
-        others = {k: v for k, v in columns.items() if k not in features}
-        table, reasons = Table.from_columns(features, size, self.rule)
-        return self._assemble(table, reasons, others, [*columns], {}, records)
+    def _drop_features(self, rows: Rows, label_rows: set[int]) -> None:
+        """Those of records on the labels topic, and of events that no model could hold."""
+        sizes = np.fromiter(map(len, rows.dicts), np.int64, len(rows.dicts))
+        for row in label_rows.union(np.flatnonzero(sizes > MAX_FEATURES).tolist()):
+            event = rows.dicts[row]
+            others = {name: it for name, it in event.items() if self._role(name) != "feature"}
+            if row in label_rows:
+                rows.dicts[row] = others
+            elif (count := len(event) - len(others)) > MAX_FEATURES:
+                reason = f"{count:,} features are past the limit of {MAX_FEATURES:,}"
+                rows.dicts[row] = others
+                rows.unusable[row] = Problem("too_wide", f"{reason}; use --field or --ignore")
 
-    def _from_rows(
-        self,
-        rows: list[Row],
-        names: list[Any],
-        unusable: Unusable,
-        records: Sequence[Record] | None,
+    def _events(
+        self, columns: Mapping[Any, Any], size: int, records: Records, rows: Rows
     ) -> Events:
-        others = {
-            name: list(map(dict.pop, rows, repeat(name), repeat(None)))
-            for name in names
-            if self._role(name) != "feature"
-        }
-        for row in self._label_rows(records or ()):
-            rows[row] = {}
-        for row, features in enumerate(rows if len(names) > MAX_FEATURES else ()):
-            if len(features) > MAX_FEATURES:
-                reason = f"{len(features):,} features are past the limit of {MAX_FEATURES:,}"
-                rows[row] = {}
-                unusable[row] = Problem("too_wide", f"{reason}; use --field or --ignore")
-        table, reasons = self.table(rows)
-        return self._assemble(table, reasons, others, names, unusable, records, rows)
-
-    def _assemble(
-        self,
-        table: Table,
-        reasons: Mapping[int, str],
-        others: Mapping[Any, Any],
-        names: list[Any],
-        unusable: Unusable,
-        records: Sequence[Record] | None,
-        rows: Sequence[Row] = (),
-    ) -> Events:
-        """Add labels, ids and weights to the features, and settle what each row is."""
-        size, fields = len(table), self.fields
-        found: Unusable = {row: Problem("bad_value", reason) for row, reason in reasons.items()}
-        labels, classes = self._read_labels(others.get(fields.target), size, found)
-        weights = _read_weights(others.get(fields.weight), size, fields.weight, found)
-        ids = _read_ids(others.get(fields.id_field), records)
-        for name, column in others.items():
+        """Read features, labels, ids and weights, and settle what each row is."""
+        fields = self.fields
+        table, filled, found = self._features(columns, size, rows)
+        target, weight = columns.get(fields.target), columns.get(fields.weight)
+        labels, classes = read_classes(target, size, fields.target, self.rule, found, self.notes)
+        weights = read_weight_column(weight, size, fields.weight, found)
+        ids = self._ids(columns.get(fields.id_field), records, rows)
+        for name, column in columns.items():
             if (role := self._role(name)) in ("target", "id"):
-                _reject_nested(name, column, getattr(fields, role) or fields.id_field, found)
-        found |= unusable
-        filled = presence(table, sparse=False).sum(axis=1)
-        if self.sparse and rows:  # the zeros that stand for absent fields were not written
-            numeric = set(table.numeric)
-            filled -= np.array([len(numeric) - len(numeric.intersection(row)) for row in rows])
+                reject_nested(name, column, getattr(fields, role) or fields.id_field, found)
+        found |= rows.unusable
         bare = filled == 0
         for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist() if records else ():
             # A label often repeats its key in a field, which does not make it a sample.
@@ -163,27 +164,55 @@ class Decoder:
         kinds[list(found)] = [REJECTED if why else TOMBSTONE for why in found.values()]
         labels[list(found)] = NO_LABEL
         problems = {row: why for row, why in found.items() if why}
-        return Events(table, kinds, labels, classes, weights, ids, problems, [*map(str, names)])
+        events = Events(table, kinds, labels, classes, weights, ids, problems, [*map(str, columns)])
+        if rows.changes:
+            changes = np.full(size, NO_CHANGE, np.int8)
+            changes[list(rows.changes)] = list(rows.changes.values())
+            events = replace(events, changes=changes)
+        if records is None and fields.time and fields.time in columns:
+            moments, _ = times.read_times(fields.time, columns[fields.time])
+            events = replace(events, times=times.milliseconds(moments))
+        return events
 
-    def _read_labels(
-        self, column: Any, size: int, found: Unusable
-    ) -> tuple[NDArray[np.int64], list[Hashable]]:
+    def _features(
+        self, columns: Mapping[Any, Any], size: int, rows: Rows
+    ) -> tuple[Table, NDArray[np.int64], Unusable]:
+        """The table, how many features each row was written with, and the rows with bad values."""
+        rule, reasons = self.rule, dict[int, str]()
+        as_they_are = {*self._learnt, *self.fields.only, *rule.categorical, *rule.text}
+        features = {k: v for k, v in columns.items() if self._role(k) == "feature"}
+        dates = [k for k, v in features.items() if times.all_times(v) and k not in as_they_are]
+        derived: dict[str, Coded] = {}
+        for name in dates:
+            del features[name]
+        for name in self.fields.calendar:
+            if name in columns:
+                moments, unreadable = times.read_times(name, columns[name])
+                derived |= times.calendar(name, moments)
+                reasons |= unreadable
+        table, bad = Table.from_columns(features | derived, size, rule)
+        table, timestamps = times.without_times(table, as_they_are)
+        self.notes.see_times(dates + timestamps)
+        self.notes.see_categories(table)
+        filled = presence(table, sparse=False).sum(axis=1)
+        for column in derived.values():  # a label with a time is still a label
+            filled -= column.codes >= 0
+        if self.sparse and rows.dicts:
+            table.zero_absent(rows.dicts)
+        return table, filled, {n: Problem("bad_value", why) for n, why in (reasons | bad).items()}
+
+    def _ids(self, column: Any, records: Records, rows: Rows) -> NDArray[np.object_] | None:
+        if records is not None:
+            key_of, given = self._documents.key_of, repeat(None) if column is None else column
+            column = [
+                key_of(record) if raw is None and record.key else raw
+                for raw, record in zip(given, records, strict=False)
+            ]
+            for row, key in rows.row_keys.items():
+                column[row] = key
         if column is None:
-            return np.full(size, NO_LABEL), []
-        codes, values, _ = encode(column)
-        classes: dict[Hashable, int] = {}
-        lookup = np.full(len(values) + 1, NO_LABEL)  # the last entry answers the code -1
-        bad: dict[int, Problem] = {}
-        for code, value in enumerate(values):
-            try:
-                if (label := self.rule.label(self.fields.target, value)) is not None:
-                    lookup[code] = classes.setdefault(label, len(classes))
-            except BadValueError as error:
-                bad[code] = Problem("bad_label", str(error))
-        if bad:
-            for row in np.flatnonzero(np.isin(codes, list(bad))).tolist():
-                found[row] = bad[codes[row]]
-        return lookup[codes], list(classes)
+            return None
+        return np.array(cells(column) if isinstance(column, Coded) else column, object)
 
 
 def _holds(features: Row, key: str, sparse: bool) -> bool:
@@ -196,57 +225,18 @@ def _placed(events: Events, block: Documents | Sequence[Record], run: slice) -> 
     if isinstance(block, Documents):
         return replace(events, lines=block.lines[run])
     records = block[run]
-    times = np.array([record.timestamp for record in records], np.int64)
-    return replace(events, records=records, times=times)
+    stamps = np.array([record.timestamp for record in records], np.int64)
+    return replace(events, records=records, times=stamps)
 
 
 def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, int, list[Any]]]:
     """Runs of rows that make a table of bounded size, each with the names that it has."""
-    names: Row = {}
-    for row in rows[start:stop]:
-        names |= row
+    names = names_in(rows[start:stop])
     if len(names) * (stop - start) <= MAX_CELLS or stop - start == 1:
-        yield start, stop, list(names)
+        yield start, stop, names
     else:
         yield from _narrow_runs(rows, start, (start + stop) // 2)
         yield from _narrow_runs(rows, (start + stop) // 2, stop)
-
-
-def _read_weights(column: Any, size: int, name: Any, found: Unusable) -> NDArray[np.float64]:
-    if column is None:
-        return np.full(size, np.nan)
-    table, reasons = Table.from_columns({name: column}, size)
-    weights = table.numbers[:, 0].copy() if table.numeric else np.full(size, np.nan)
-    for row in np.flatnonzero((table.codes >= 0).any(axis=1)).tolist():
-        reasons[row] = f"the weight {table.row(row)[name]!r:.60} is not a number"
-    for row in np.flatnonzero((weights < 0) | (weights > LARGEST_WEIGHT)).tolist():
-        try:
-            check_weight(float(weights[row]))
-        except BadValueError as error:
-            reasons[row] = str(error)
-    found.update((row, Problem("bad_weight", reason)) for row, reason in reasons.items())
-    return weights
-
-
-def _read_ids(column: Any, records: Sequence[Record] | None) -> NDArray[np.object_] | None:
-    if records is not None:
-        given = repeat(None) if column is None else column
-        column = [
-            record.key.decode(errors="backslashreplace") if raw is None and record.key else raw
-            for raw, record in zip(given, records, strict=False)
-        ]
-    if column is None:
-        return None
-    return np.array(cells(column) if isinstance(column, Coded) else column, object)
-
-
-def _reject_nested(name: Any, column: Any, expected: str | None, found: Unusable) -> None:
-    if name == expected:
-        return
-    codes, values, _ = encode(column)
-    present = np.array([*(read_id(value) is not None for value in values), False])
-    problem = Problem("bad_label", f"{expected!r} must be a single value, but holds {name!r}")
-    found.update(dict.fromkeys(np.flatnonzero(present[codes]).tolist(), problem))
 
 
 def _with_broken_lines(events: Events, broken: Mapping[int, str]) -> Events:
@@ -272,4 +262,6 @@ def _with_broken_lines(events: Events, broken: Mapping[int, str]) -> Events:
         ids=None if events.ids is None else padded(events.ids, None),
         problems={place[row]: problem for row, problem in problems.items()},
         lines=lines[order],
+        times=None if events.times is None else padded(events.times, -1),
+        changes=None if events.changes is None else padded(events.changes, NO_CHANGE),
     )

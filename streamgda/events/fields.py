@@ -27,6 +27,7 @@ class Fields:
     root: str | None = None
     only: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    calendar: tuple[str, ...] = ()  # timestamps whose hour and weekday are features
 
     def __post_init__(self) -> None:
         named = [name for name in (self.target, self.id, self.weight, self.time) if name]
@@ -48,7 +49,7 @@ class Fields:
             return "id"
         if name == self.weight:
             return "weight"
-        if _within(name, (self.time,)):
+        if _within(name, (self.time, *self.calendar)):
             return "time"
         if _within(name, self.ignore) or (self.only and not _within(name, self.only)):
             return "ignored"
@@ -56,7 +57,8 @@ class Fields:
 
     def absent(self, names: Collection[str], declared: Collection[Any] = ()) -> list[str]:
         """The fields that these options name, or that are `declared`, and `names` lacks."""
-        wanted = (self.id, self.weight, self.time, *self.only, *self.ignore, *map(str, declared))
+        wanted = [self.id, self.weight, self.time, *self.only, *self.ignore, *self.calendar]
+        wanted += map(str, declared)
         return [w for w in wanted if w and not any(_within(name, (w,)) for name in names)]
 
     def spelled_as(self, names: Collection[str]) -> Fields:
@@ -76,6 +78,7 @@ class Fields:
             time=spell(self.time),
             only=tuple(map(spell, self.only)),
             ignore=tuple(map(spell, self.ignore)),
+            calendar=tuple(map(spell, self.calendar)),
         )
 
     def as_dict(self) -> dict[str, Any]:

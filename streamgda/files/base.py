@@ -15,6 +15,7 @@ from streamgda.data.table import Coded
 from streamgda.data.values import is_missing_text, plain
 from streamgda.errors import SettingsError, StreamGDAError
 from streamgda.events.blocks import Block, Columns, Documents, Record
+from streamgda.events.codecs import Schemas
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _MOST_ZEROS = 1000  # that a record spells out
@@ -87,6 +88,7 @@ class FileReader:
         self.sparse = False  # an absent feature is zero
         self.topic: str | None = None
         self.labels_topic: str | None = None
+        self.schemas: Schemas | None = None  # of a recording, as far as it has been read
 
     def blocks(self) -> Iterator[Block]:
         """The content in file order."""

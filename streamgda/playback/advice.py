@@ -12,11 +12,10 @@ from streamgda.data.table import MISSING, Table
 
 _ENOUGH_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|index))$|[a-z]I[dD]$")
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d? \w{3,9} \d{4}")
 
 
 def about_features(leading: Table, text: Collection[Hashable]) -> Iterator[str]:
-    """Counters, ids and dates among the features of a file's leading rows."""
+    """Counters and ids among the features of a file's leading rows."""
     for name, numbers in zip(leading.numeric, leading.numbers.T, strict=True):
         if sign := _numeric_id(str(name), numbers[~np.isnan(numbers)]):
             yield f"{name!r} {sign}, but is used as a feature. Leave it out with --ignore."
@@ -26,12 +25,7 @@ def about_features(leading: Table, text: Collection[Hashable]) -> Iterator[str]:
         if name in text:
             continue
         present = np.count_nonzero(codes != MISSING)
-        if len(values) > 2 and all(_DATE.match(str(value)) for value in values):
-            yield (
-                f"{name!r} holds dates, and each is learnt as a category of its own."
-                " Name it with --time, or leave it out with --ignore."
-            )
-        elif present >= _ENOUGH_ROWS and 2 * len(values) > present:
+        if present >= _ENOUGH_ROWS and 2 * len(values) > present:
             yield (
                 f"{name!r} has {len(values):,} different values among its first {present:,}, like"
                 " an id or free text. Count its words with --text, or leave it out with --ignore."

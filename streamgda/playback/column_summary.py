@@ -23,7 +23,7 @@ _VALUES_KEPT = 1000
 
 class ColumnFacts(NamedTuple):
     name: str
-    kind: str  # "number", "category", "mixed", "text", "empty", or a role such as "target" or "ignored"
+    kind: str  # "number", "category", "text", "mixed", "empty", or a role such as "target"
     missing: float | None  # the share of samples without a value; None where it was not read
     detail: str
 
@@ -46,8 +46,10 @@ class _Tally:
 
 
 class ColumnSummary:
-    def __init__(self, fields: Fields, text: Collection[Hashable]) -> None:
-        self._fields, self._text = fields, text
+    def __init__(
+        self, fields: Fields, text: Collection[Hashable], timestamps: Collection[Hashable]
+    ) -> None:
+        self._fields, self._text, self._timestamps = fields, text, timestamps
         self._tallies: dict[str, _Tally] = {}
         self._samples = 0
         self._leading: list[Table] = []
@@ -74,6 +76,8 @@ class ColumnSummary:
         columns = []
         for name, tally in self._tallies.items():
             role, present = self._fields.role(name), tally.numbers + tally.texts
+            if role == "feature" and name in self._timestamps and not present:
+                role = "time"
             if name in self._text and role == "feature":
                 kind, detail = "text", _examples(tally.values)
             elif role == "feature":

@@ -52,7 +52,7 @@ def fit_fields(
         assert isinstance(first, Columns)
         if not any(name.startswith(f"{fields.root}.") for name in first.columns):
             fields = replace(fields, root=None)  # a flat export of the nested events
-    decoded = Decoder(fields, PLAIN_RULE, None).decode(_leading(first))
+    decoded = Decoder(fields, PLAIN_RULE, None, reader.schemas).decode(_leading(first))
     names = list(dict.fromkeys(name for events in decoded for name in events.names))
     # A file to predict has no target "Y", which must not claim the model's feature "y".
     learnt = {name for model in models for name in (*model.features, *model.categories)}

@@ -17,6 +17,7 @@ from streamgda.data.steps import Steps
 from streamgda.data.table import Table
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Block, Columns, Documents, Record
+from streamgda.events.codecs import Schemas
 from streamgda.events.fields import Fields
 from streamgda.files.base import Dialect
 from streamgda.files.source import open_source
@@ -98,6 +99,7 @@ class Player:
     history: bool = False
     # Unless the target was chosen, a format's own comes first. A "stand-in" may not be used.
     target: Literal["chosen", "default", "stand-in"] = "chosen"
+    schemas: Schemas | None = None
 
     def play(self, source: Source, watch: Watcher) -> Replay:
         if not isinstance(self.delay, int | np.integer) or not 0 <= self.delay < 2**62:
@@ -118,9 +120,9 @@ class Player:
             topic = self.labels_topic or reader.labels_topic
             name = "standard input" if source == "-" else os.path.basename(source)
             blocks, first = chain([first], blocks), []
-            outcome = replace(self, fields=fields, labels_topic=topic)._play(
-                name, blocks, watch, reader.progress
-            )
+            outcome = replace(
+                self, fields=fields, labels_topic=topic, schemas=reader.schemas
+            )._play(name, blocks, watch, reader.progress)
             outcome.notes[:0] = reader.notes
             for model in models if self.learn else ():
                 keep_spellings(model, reader.spellings)
@@ -132,10 +134,17 @@ class Player:
         _load_kernels(self.models.values())
         started = perf_counter()
         processor = Processor(
-            self.models, self.fields, self.rules, self.learn, self.labels_topic, self.delay
+            self.models,
+            self.fields,
+            self.rules,
+            self.learn,
+            self.labels_topic,
+            self.delay,
+            self.schemas,
         )
         partition = processor.new_partition(seeded=True)
-        summary = ColumnSummary(self.fields, next(iter(self.models.values())).value_rule.text)
+        text = next(iter(self.models.values())).value_rule.text
+        summary = ColumnSummary(self.fields, text, processor.notes.timestamps)
         history = History(processor.sparse) if self.history else None
         earlier_notes = {note for model in self.models.values() for note in model.notes}
 
@@ -173,6 +182,7 @@ class Player:
             history=history,
             notes=[
                 *dict.fromkeys(notes),
+                *processor.notes.listed(),
                 *processor.diagnosis.advice(declared(self.models.values())),
             ],
             seconds=seconds,

@@ -28,6 +28,7 @@ def replay(
     root: str | None = None,
     only: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
+    calendar: Iterable[str] | None = None,
     delay: int = 0,
     labels_topic: str | None = None,
     max_wait: float = Rules.max_wait,
@@ -61,6 +62,7 @@ def replay(
         raise SettingsError("the model must be an LDA, QDA, NaiveBayes or AdaptiveGDA, or a list")
     options: dict[str, Any] = {"target": target, "id": id, "weight": weight, "time": time}
     options |= {"root": root, "only": _names(only), "ignore": _names(ignore)}
+    options["calendar"] = _names(calendar)
     given = {name: value for name, value in options.items() if value is not None}
     player = Player(
         by_name(chosen),

@@ -15,6 +15,7 @@ from streamgda.data.table import Table, first_rows
 from streamgda.data.values import ValueRule
 from streamgda.errors import LimitError, SettingsError
 from streamgda.events.blocks import Block
+from streamgda.events.codecs import Schemas
 from streamgda.events.decoder import Decoder
 from streamgda.events.events import LABEL, REJECTED, TOMBSTONE, Events
 from streamgda.events.fields import Fields
@@ -56,6 +57,7 @@ class Processor:
         learn: bool = True,
         labels_topic: str | None = None,
         delay: int = 0,
+        schemas: Schemas | None = None,
     ) -> None:
         rule = _value_rule(models)
         self.sparse = rule.sparse
@@ -64,7 +66,9 @@ class Processor:
         self.fields, self.rules, self.learn = fields, rules or Rules(), learn
         self.version = 0  # samples that the whole stream has learnt
         self.diagnosis = Diagnosis(fields, None if learn else self._first_model, labels_topic)
-        self._decoder = Decoder(fields, rule, labels_topic)
+        self._decoder = Decoder(fields, rule, labels_topic, schemas)
+        self._decoder.read_for(self.models.values())
+        self.notes = self._decoder.notes
         self._delay = Delay(delay, self.sparse) if delay else None
         self._layout = layout_of(models)
 
@@ -83,6 +87,7 @@ class Processor:
         alone = len(partitions) == 1
         self.models = partitions[0].models if alone else merge_parts(partitions)
         self._layout = layout_of(self.models)
+        self._decoder.read_for(self.models.values())
 
     def decode(self, block: Block) -> Iterator[Events]:
         """A block's events, in batches that are small enough to process."""

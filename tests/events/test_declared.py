@@ -82,3 +82,24 @@ def test_a_missing_fraction_is_found_in_single_precision():
 def test_free_text_is_carried_as_written():
     _, rows = rows_of({"body": ["007", "NA", "", 12]}, ValueRule(text=frozenset({"body"})))
     assert [row.get("body") for row in rows] == ["007", "NA", None, "12"]
+
+
+LABELS = ["1.1", "1.10", "01", "1"]
+
+
+@pytest.mark.xfail(reason="the partition still joins 01 and 1")
+@pytest.mark.parametrize("declared", [True, False])
+def test_labels_keep_their_spelling_if_declared_and_else_get_a_note(tmp_path, declared):
+    rows = "".join(f"{n % 4 + n / 100},{LABELS[n % 4]}\n" for n in range(40))
+    (tmp_path / "codes").write_text("x,code\n" + rows)
+    model = LDA(categorical=["code"] if declared else None)
+    notes = replay(tmp_path / "codes", model, target="code").notes
+    assert [*map(str, model.classes)] == (LABELS if declared else ["1.1", "1"])
+    assert any("'1.1' and '1.10'" in note for note in notes) != declared
+
+
+@pytest.mark.xfail(reason="the partition still joins 01 and 1")
+def test_declared_labels_stay_apart_in_any_order():
+    model = LDA(categorical=["label"])
+    replay([{"x": 1, "label": label} for label in ("01", "1", 1, 1.0, "NA")], model)
+    assert model.counts == {"01": 1, 1: 3, "NA": 1}

@@ -112,8 +112,8 @@ def test_a_stored_recording_opens():
 
 
 def test_a_newer_recording_is_refused(save):
-    with pytest.raises(FileError, match="format version 2"):
-        read(save('{"format":"streamgda-recording","version":2}\n'))
+    with pytest.raises(FileError, match="format version 3"):
+        read(save('{"format":"streamgda-recording","version":3}\n'))
 
 
 def test_a_cut_off_recording_loses_only_its_last_line(tmp_path, save):
@@ -160,7 +160,9 @@ def test_parquet_types_read_as_their_json_would(tmp_path):
     expected = {"price": 1.25, "day": "2024-01-31", "wait": 1.5, "plan": "free", "raw": "text"}
     expected |= {"user.age": 31, "user.tags.0": 0.5, "user.tags.1": 2.0}
     with open_source(path) as source:
-        [events] = Decoder(Fields("label"), ValueRule(), None).decode(next(source.blocks()))
+        [events] = Decoder(Fields("label"), ValueRule(frozenset({"day"})), None).decode(
+            next(source.blocks())
+        )
     assert [events.table.row(0), events.table.row(1), events.ids[0]] == [expected, {}, 2**62 + 1]
     expected = {k: v for k, v in expected.items() if "." not in k}
     expected["user"] = {"age": 31, "tags": [0.5, 2.0]}

@@ -48,7 +48,6 @@ def test_each_column_is_described_across_blocks(save, small_blocks):
         ({"userId": lambda i: i * 7919 % 1000}, "'userId' looks like an id"),
         ({"name": lambda i: f"person {i}"}, "'name' has 120 different values"),
         ({"name": lambda i: f"call me at {i}"}, "--text"),
-        ({"day": lambda i: f"2024-01-{i % 9 + 10}"}, "'day' holds dates"),
         ({"label": lambda i: "abc"[i // 40]}, "sorted by class"),
         ({"label": lambda i: ["Yes", "no", "yes"][i % 3]}, "'Yes' and 'yes' differ only in case"),
         ({"plan": lambda i: ["free", "free."][i % 2]}, "In 'plan', the values 'free' and 'free.'"),
@@ -96,6 +95,9 @@ def test_real_files_are_read_as_pandas_reads_them(name, target, also_text):
     outcome = replay(path, model, target)
     assert (outcome.learned, list(model.categorical or ())) == (len(frame), also_text)
     for column in outcome.summary.columns():
+        if column.name == "Date Egg":
+            assert column.kind == "time"
+            continue
         numeric = pd.api.types.is_numeric_dtype(frame[column.name])
         assert column.kind == (
             "target" if column.name == target else "number" if numeric else "category"

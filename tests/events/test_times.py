@@ -1,0 +1,93 @@
+"""A timestamp is no feature, unless it is asked for."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from streamgda import LDA, NaiveBayes, replay
+from streamgda.events.fields import Fields
+from tests.events.test_one_way_in import one_outcome, sources, typed_sources
+from tests.stream.streams import labelled, run
+
+START = datetime(2026, 3, 2, tzinfo=UTC)  # a Monday
+FORMS = {
+    "seen": lambda at: at.isoformat(),
+    "day": lambda at: at.date().isoformat(),
+    "us": lambda at: at.strftime("%m/%d/%Y %I:%M %p"),
+    "german": lambda at: at.strftime("%d.%m.%Y"),
+    "mail": lambda at: at.strftime("%a, %d %b %Y %H:%M:%S GMT"),
+    "apache": lambda at: at.strftime("%d/%b/%Y:%H:%M:%S +0000"),
+    "ts": lambda at: at.timestamp(),
+    "createdAt": lambda at: int(at.timestamp() * 1000),
+    "event_time_us": lambda at: int(at.timestamp()) * 10**6,
+}
+
+
+def stream(**forms):
+    times = [START + timedelta(hours=5 * n) for n in range(40)]
+    return [
+        {"x": n % 5, **{k: form(at) for k, form in forms.items()}, "label": "ab"[at.hour < 12]}
+        for n, at in enumerate(times)
+    ]
+
+
+def test_timestamps_are_left_out_of_every_source_with_a_note(tmp_path):
+    typed = stream(at=lambda at: at, day=datetime.date)
+    for rows, found in ((stream(**FORMS), sources), (typed, typed_sources)):
+        result = one_outcome(found(rows, tmp_path))
+        assert (result["features"], result["categories"]) == (["x"], {})
+        noted = {note.split("'")[1] for note in replay(rows).notes if "timestamp" in note}
+        assert noted == rows[0].keys() - {"x", "label"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("population", 1_400_000_000),
+        ("response_time", 1_500_000_000),
+        ("time_ns", 1_500_000_000),
+        ("time", 86_400),
+        ("version", "1.2.2024b"),
+        ("part", "2024-56-78"),
+        ("address", "10.1.20.30"),
+    ],
+)
+def test_what_only_resembles_a_timestamp_is_learnt(name, value):
+    model = run([{name: value, "x": 1, "label": "a"}]).model
+    assert name in {*model.features, *model.categories}
+
+
+def test_a_timestamp_that_the_user_names_is_kept():
+    model = LDA(categorical=["day"])
+    replay(stream(day=FORMS["day"], ts=FORMS["ts"]), model, only=["day", "ts"])
+    assert (model.features, list(model.categories)) == (["ts"], ["day"])
+
+
+@pytest.mark.parametrize("form", [FORMS["seen"], FORMS["ts"], FORMS["createdAt"], lambda at: at])
+def test_the_hour_and_weekday_are_learnt_on_request(form):
+    model = NaiveBayes()
+    replay(stream(at=form), model, calendar="at")
+    assert model.categories["at.hour"][:3] == ["00:00", "05:00", "10:00"]
+    assert model.categories["at.weekday"][:2] == ["Mon", "Tue"]
+    assert model.features == ["x"]
+
+
+def test_the_hour_is_the_one_written_and_a_bad_time_is_rejected():
+    values = [{"x": 1, "at": at, "label": "a"} for at in ("2026-03-02T23:30-05:00", "soon", None)]
+    done = run(values, fields=Fields("label", calendar=("at",)))
+    assert done.model.categories == {"at.hour": ["23:00"], "at.weekday": ["Mon"]}
+    assert [(offset, kind) for offset, kind, _ in done.rejects] == [(1, "bad_value")]
+
+
+def test_a_label_that_says_when_it_came_is_still_a_label():
+    done = run([{"id": 1, "x": 1}, {"id": 1, "label": "a", "at": START.isoformat()}])
+    assert (done.counters.joined, done.model.features) == (1, ["x"])
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+def test_a_model_that_has_learnt_a_timestamp_keeps_getting_it():
+    model = LDA()
+    model.learn_one({"ts": 1.7e9, "day": date(2026, 1, 1)}, "a")
+    replay(labelled([({"ts": 1.8e9, "day": "2026-01-02", "created": 1.8e9}, "a")]), model)
+    assert (model.features, model.means["a"].tolist()) == (["ts"], [1.75e9])
+    assert model.categories == {"day": ["2026-01-01", "2026-01-02"]}
