@@ -13,3 +13,15 @@ class StateError(StreamGDAError):
 
 class OutOfRangeError(BrokerError):
     """The next offset to read is not in its partition."""
+
+
+class UnavailableError(BrokerError):
+    """Kafka did not answer, or cannot yet. The same request may succeed later."""
+
+
+class DeniedError(BrokerError):
+    """This user lacks a right."""
+
+
+class InvalidRecordError(BrokerError):
+    """The topic does not take such a record."""

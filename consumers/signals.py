@@ -1,9 +1,9 @@
 """Stopping cleanly on SIGTERM and Ctrl-C."""
 
 import contextlib
+import logging
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 
@@ -34,5 +34,7 @@ def stop_requests() -> Iterator[threading.Event]:
 
 def _abandon() -> None:
     # Both clients can block for as long as Kafka is away, and neither can be interrupted.
-    os.write(sys.stderr.fileno(), b"error: stopped without waiting for Kafka any longer\n")
-    os._exit(1)
+    try:
+        logging.getLogger(__name__).error("stopped without waiting for Kafka any longer")
+    finally:
+        os._exit(1)

@@ -1,7 +1,8 @@
-"""What the Kafka commands share: connection options, a settings file, and the log."""
+"""What the Kafka commands share: connection options and a settings file."""
 
 import logging
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Annotated, Any
 from typer import CallbackParam, Context, Option
 from typer.core import TyperCommand
 
-from consumers.cli.text import plain
+from consumers.cli.logs import Format, Level, start_log
+from consumers.kafka import oauth
 from consumers.kafka.connection import (
     KEY_PASSWORD,
+    OAUTH_SECRET,
     SASL_PASSWORD,
     Client,
     Connection,
@@ -21,7 +24,7 @@ from consumers.kafka.connection import (
     Start,
     read_secret,
 )
-from streamgda.errors import SettingsError
+from streamgda.errors import SettingsError, StreamGDAError
 
 
 def _flags(command: Any) -> dict[str, Any]:
@@ -38,17 +41,16 @@ class Configurable(TyperCommand):
             parameter.show_envvar = False
 
     def invoke(self, ctx: Any) -> Any:
-        handler = logging.StreamHandler()
-        handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        log = logging.getLogger("consumers")
-        log.handlers = [handler]
-        log.setLevel(logging.INFO)
-        return super().invoke(ctx)
-
-
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return plain(super().format(record))
+        format = ctx.params.get("log_format", "text")
+        start_log(ctx.params.get("log_level", "info"), format)
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if format != "json":
+                raise
+            expected = isinstance(error, StreamGDAError | OSError)
+            logging.getLogger(__name__).error("%s", error, exc_info=not expected)
+            raise SystemExit(1) from None
 
 
 def _read_config(ctx: Context, param: CallbackParam, path: Path | None) -> Path | None:
@@ -93,6 +95,14 @@ def _file(text: str, **more: Any) -> Any:
     return _option(text, metavar="FILE", exists=True, dir_okay=False, **more)
 
 
+def _pairs(text: str) -> Any:
+    return _option(f"{text} Repeatable.", metavar="NAME=VALUE")
+
+
+def _log(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Log")
+
+
 @dataclass(frozen=True)
 class ConnectionOptions:
     bootstrap_servers: Annotated[str, _option("Brokers to ask first.", metavar="HOST:PORT,...")]
@@ -104,13 +114,26 @@ class ConnectionOptions:
     security_protocol: Annotated[
         SecurityProtocol | None, _option("Default: SASL_SSL with a user, SSL with a certificate.")
     ] = None
-    sasl_mechanism: Annotated[Mechanism, _option("How to log in.")] = "PLAIN"
+    sasl_mechanism: Annotated[
+        Mechanism | None, _option("Default: PLAIN with a user, OAUTHBEARER with a token.")
+    ] = None
     sasl_username: Annotated[str | None, _option("Who logs in.", metavar="NAME")] = None
     sasl_password_file: Annotated[Path | None, _file(f"Or set {SASL_PASSWORD}.")] = None
     ssl_ca: Annotated[Path | None, _file("Trusted certificates. Default: the system's.")] = None
     ssl_certificate: Annotated[Path | None, _file("This client's certificate.")] = None
     ssl_key: Annotated[Path | None, _file("The certificate's private key.")] = None
     ssl_key_password_file: Annotated[Path | None, _file(f"Or set {KEY_PASSWORD}.")] = None
+    oauth_token_file: Annotated[Path | None, _file("A token, read again for each login.")] = None
+    oauth_token_url: Annotated[
+        str | None, _option("Gives tokens for client credentials.", metavar="URL")
+    ] = None
+    oauth_client_id: Annotated[str | None, _option("Who asks for them.", metavar="NAME")] = None
+    oauth_client_secret_file: Annotated[Path | None, _file(f"Or set {OAUTH_SECRET}.")] = None
+    oauth_scope: Annotated[str | None, _option("The scope to ask for.", metavar="SCOPE")] = None
+    oauth_extension: Annotated[list[str] | None, _pairs("Sent with the token.")] = None
+    client_property: Annotated[list[str] | None, _pairs("A setting of the Kafka client.")] = None
+    log_level: Annotated[Level, _log("debug adds the Kafka client's messages.")] = "info"
+    log_format: Annotated[Format, _log("json writes one object on each line.")] = "text"
 
     def build(self) -> Connection:
         return Connection(
@@ -125,7 +148,36 @@ class ConnectionOptions:
             ssl_key=self.ssl_key,
             ssl_key_password=read_secret(self.ssl_key_password_file, KEY_PASSWORD),
             timeout=self.connect_timeout,
+            token=self._token(),
+            token_extensions=_read_pairs("--oauth-extension", self.oauth_extension),
+            properties={
+                name.replace("_", "."): value
+                for name, value in _read_pairs("--client-property", self.client_property).items()
+            },
         )
+
+    def _token(self) -> Callable[[], str] | None:
+        url, client = self.oauth_token_url, self.oauth_client_id
+        if not (url or client):
+            file = self.oauth_token_file
+            return oauth.Tokens(oauth.from_file(file)).current if file else None
+        if self.oauth_token_file:
+            raise SettingsError("give --oauth-token-file or --oauth-token-url, and not both")
+        secret = read_secret(self.oauth_client_secret_file, OAUTH_SECRET)
+        if not (url and client and secret):
+            raise SettingsError(
+                "client credentials need --oauth-token-url, --oauth-client-id, "
+                f"and {OAUTH_SECRET} or --oauth-client-secret-file"
+            )
+        fetch = oauth.from_endpoint(url, client, secret, self.oauth_scope, self.ssl_ca)
+        return oauth.Tokens(fetch).current
+
+
+def _read_pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given or ()]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise SettingsError(f"{flag} takes NAME=VALUE")  # the text may be a secret
+    return {name.strip(): value for name, _, value in pairs}
 
 
 def read_time(flag: str, text: str) -> int:

@@ -90,7 +90,7 @@ class BlobReader:
         self._cluster, self._topic, self._group, self._wanted = cluster, topic, group, wanted
         self._tps = [TopicPartition(topic, n) for n in partitions]
         self._chunks: dict[BlobId, dict[int, bytes]] = {}
-        self._consumer = open_consumer(cluster.connection)
+        self._consumer = open_consumer(cluster.connection, group=group)
         self._consumer.start(cluster.beginnings(self._tps))
 
     def catch_up(self) -> None:

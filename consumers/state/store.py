@@ -22,15 +22,6 @@ ORIGIN, SNAPSHOT, WAITING = "origin", "snapshot", "waiting"
 SNAPSHOT_PARTITION = 0  # and the origin's, so that all workers see them in one order
 _RESTORE_ATTEMPTS = 3
 
-# The active segment is never compacted and tombstones linger, and a restart reads both.
-TOPIC_CONFIGS = {
-    "cleanup.policy": "compact",
-    "segment.bytes": str(16 << 20),
-    "segment.ms": "60000",
-    "delete.retention.ms": "120000",
-    "min.cleanable.dirty.ratio": "0.1",
-}
-
 
 @dataclass
 class SnapshotChain:

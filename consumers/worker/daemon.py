@@ -5,15 +5,16 @@ from __future__ import annotations
 import gc
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
-from consumers.errors import StateError
+from consumers.errors import DeniedError
 from consumers.kafka.clients import open_producer
 from consumers.kafka.cluster import Cluster, Topic
+from consumers.kafka.compacted import ensure_compacted
 from consumers.signals import stop_requests
 from consumers.state.blobs import BlobWriter
 from consumers.state.origin import propose, settle
-from consumers.state.store import TOPIC_CONFIGS, Store
+from consumers.state.store import Store
 from consumers.worker.checkpoints import Checkpointer, OffsetCheckpointer, SnapshotCheckpointer
 from consumers.worker.job import Job, state_topic_of
 from consumers.worker.loop import Worker
@@ -95,21 +96,8 @@ def _inputs(job: Job, cluster: Cluster) -> Sequence[Topic]:
 
 def _state_topic(job: Job, cluster: Cluster, source: Topic) -> Topic | None:
     if not job.learn:
-        if cluster.find(state_topic_of(job.group)):
-            raise SettingsError(f"the group {job.group!r} learns: predict in another --group")
+        with suppress(DeniedError):
+            if cluster.find(state_topic_of(job.group)):
+                raise SettingsError(f"the group {job.group!r} learns: predict in another --group")
         return None
-    topic = cluster.ensure(job.state_topic, 1 + source.partitions, TOPIC_CONFIGS)
-    configs = cluster.configs(topic.name)
-    policy = configs.get("cleanup.policy", "unknown (DescribeConfigs is not allowed)")
-    if policy != "compact":
-        raise StateError(
-            f"the state topic {topic.name} has cleanup.policy={policy}, and retention would delete "
-            "the model: set it to exactly compact"
-        )
-    if int(configs.get("segment.ms", 0)) > 60 * int(TOPIC_CONFIGS["segment.ms"]):
-        log.warning(
-            "restarts slow down until %s is compacted: set its segment.ms to %s",
-            topic.name,
-            TOPIC_CONFIGS["segment.ms"],
-        )
-    return topic
+    return ensure_compacted(cluster, job.state_topic, 1 + source.partitions)

@@ -238,6 +238,8 @@ class Broker:
             "transaction.state.log.num.partitions": 1,
             "share.coordinator.state.topic.replication.factor": copies,
             "share.coordinator.state.topic.min.isr": 1,
+            "broker.heartbeat.interval.ms": 1000,
+            "broker.session.timeout.ms": 5000,  # until another broker leads in a dead one's place
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "log.cleaner.backoff.ms": 500,

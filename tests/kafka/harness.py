@@ -189,7 +189,7 @@ class Scene:
         self.cluster.__exit__()
 
     def admin(self):
-        return KafkaAdminClient(bootstrap_servers=self.broker.address)
+        return KafkaAdminClient(bootstrap_servers=self.broker.address.split(","))
 
     def create(self, partitions=1, *topics, **configs):
         for topic in topics or [self.topic]:
@@ -197,8 +197,8 @@ class Scene:
                 topic, partitions, {k.replace("_", "."): v for k, v in configs.items()}
             )
 
-    def send(self, events, topic=None, partition=None, times=None):
-        """Dicts go as JSON and are keyed by their id. Bytes and None go as they are."""
+    def send(self, events, topic=None, partition=None, times=None, keys=None):
+        """Dicts go as JSON and are by default keyed by their id. Bytes and None go as they are."""
         topic = topic or self.topic
         self.create(1, topic)
         with contextlib.closing(open_producer(self.connection, 1_000_000)) as producer:
@@ -206,6 +206,7 @@ class Scene:
                 key, value = b"raw", event
                 if isinstance(event, dict):
                     key, value = str(event.get("id", n)).encode(), json.dumps(event).encode()
+                key = key if keys is None else keys[n]
                 time_ms = -1 if times is None else times[n]
                 producer.send_record(topic, partition, Record("", 0, 0, time_ms, key, value))
             producer.flush()
@@ -251,7 +252,7 @@ class Scene:
         """The one line with which `consume` stops."""
         outcome = self.run("consume", *self.consume_flags("--until-end", *flags))
         assert outcome.failed
-        assert outcome.err.count("error: ") == 1
+        assert sum(line.startswith("error: ") for line in outcome.err.splitlines()) == 1
         return outcome.err.splitlines()[-1]
 
     def export(self, *flags):

@@ -1,10 +1,10 @@
-"""Reading and writing records, the same way through either Kafka client."""
+"""Reading, writing and asking the cluster, the same way through either Kafka client."""
 
 from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from consumers.kafka.connection import Connection
 from streamgda.errors import SettingsError
@@ -19,6 +19,7 @@ LINGER_MS = 2
 LARGEST_RECORD = 64 << 20  # above any usual topic's limit, so that the broker decides
 IN_FLIGHT_RECORDS = 20_000
 IN_FLIGHT_BYTES = 16 << 20
+EARLIEST, LATEST = -2, -1  # in place of a time, as Kafka's protocol has them
 
 Pair = tuple[bytes | None, bytes | None]  # a key and a value
 
@@ -90,23 +91,51 @@ class Producer(Protocol):
         """Drop what has not been delivered."""
 
 
-class _Adapter(Protocol):
-    Consumer: Callable[[Connection, Membership | None], Consumer]
-    Producer: Callable[[Connection, bool, int], Producer]
+class Admin(Protocol):
+    """Asks once. Raises UnavailableError if that is worth repeating, or another BrokerError."""
+
+    def describe(self, topic: str) -> tuple[str | None, int] | None:
+        """The topic's id as a UUID, and its number of partitions. None if it does not exist."""
+
+    def create(self, topic: str, partitions: int, configs: Mapping[str, str]) -> None:
+        """A topic that exists already is no error."""
+
+    def configs(self, topic: str) -> dict[str, str]:
+        """Empty if the user may not know them, or the broker lacks the call."""
+
+    def offsets(self, tps: Sequence[TopicPartition], time: int) -> dict[TopicPartition, int]:
+        """The first committed offset at or after a time, or -1."""
+
+    def committed(self, group: str) -> dict[TopicPartition, int]: ...
+
+    def close(self) -> None: ...
 
 
-def open_consumer(connection: Connection, membership: Membership | None = None) -> Consumer:
-    return adapter(connection).Consumer(connection, membership)
+def open_admin(connection: Connection) -> Admin:
+    """Connect and log in, within the connection's timeout."""
+    admin: Admin = _adapter(connection, "_admin").Admin(connection)
+    return admin
+
+
+def open_consumer(
+    connection: Connection, membership: Membership | None = None, group: str | None = None
+) -> Consumer:
+    """`group` is one that the user may describe. Without a membership, it is never joined."""
+    consumer: Consumer = _adapter(connection).Consumer(connection, membership, group)
+    return consumer
 
 
 def open_producer(connection: Connection, size_limit: int, patient: bool = False) -> Producer:
     """`size_limit` is the topics' largest message. A patient producer waits out any outage."""
-    return adapter(connection).Producer(connection, patient, min(BATCH_BYTES, size_limit // 2))
+    batch_bytes = min(BATCH_BYTES, size_limit // 2)
+    producer: Producer = _adapter(connection).Producer(connection, patient, batch_bytes)
+    return producer
 
 
-def adapter(connection: Connection) -> _Adapter:
+def _adapter(connection: Connection, part: str = "") -> Any:
+    """Only the chosen client is ever imported."""
     try:
-        return importlib.import_module(f"{__name__}.{connection.client.replace('-', '_')}")
+        return importlib.import_module(f"{__name__}.{connection.client.replace('-', '_')}{part}")
     except ModuleNotFoundError as error:
         raise SettingsError(
             f"--client {connection.client} needs the module {error.name}: "

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException
 
-from consumers.errors import BrokerError, OutOfRangeError
+from consumers.errors import BrokerError, InvalidRecordError, OutOfRangeError
 from consumers.kafka import clients
 from consumers.kafka.clients import Membership, Pair, TopicPartition
 from consumers.kafka.connection import Connection
+from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
 
 _WAIT_SECONDS = 0.1
+_TOKEN_SECONDS = 2  # how soon the client asks for the token again
+_POLL_INTERVAL_MS = 300_000
 # The client retries after any other error, and so waits out an outage.
 _READ_FAILURES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
     KafkaError._BAD_COMPRESSION,
@@ -30,10 +33,12 @@ _READ_FAILURES = {
 }
 
 log = logging.getLogger("kafka.confluent")
+log.setLevel(logging.DEBUG)  # the property `debug` decides
+log.addHandler(logging.NullHandler())
 
 
-def _connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
-    shared = {
+def connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
+    shared: dict[str, Any] = {
         "bootstrap.servers": ",".join(connection.server_list),
         "client.id": "streamgda",
         "logger": log,
@@ -42,7 +47,7 @@ def _connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any
         "reconnect.backoff.max.ms": 1000,
         "topic.metadata.refresh.interval.ms": clients.METADATA_AGE_MS,
         "security.protocol": connection.protocol,
-        "sasl.mechanism": connection.sasl_mechanism if connection.sasl_username else None,
+        "sasl.mechanism": connection.mechanism,
         "sasl.username": connection.sasl_username,
         "sasl.password": connection.sasl_password,
         "ssl.ca.location": connection.ssl_ca,
@@ -50,20 +55,28 @@ def _connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any
         "ssl.key.location": connection.ssl_key or connection.ssl_certificate,
         "ssl.key.password": connection.ssl_key_password,
     }
+    if token := connection.token:
+        extensions = dict(connection.token_extensions)
+        shared["oauth_cb"] = lambda _: (token(), time.time() + _TOKEN_SECONDS, "", extensions)
+    given = {key: value for key, value in shared.items() if value is not None}
     try:
-        return kind({key: value for key, value in shared.items() if value is not None} | settings)
+        return kind(given | settings | dict(connection.properties))
     except KafkaException as error:
-        raise BrokerError(f"cannot connect to Kafka: {error.args[0].str()}") from None
+        raise SettingsError(f"the client refuses its settings: {error.args[0].str()}") from None
+    except (TypeError, ValueError) as error:
+        raise SettingsError(f"the client refuses a --client-property: {error}") from None
 
 
 class Consumer:
-    def __init__(self, connection: Connection, membership: Membership | None) -> None:
+    def __init__(
+        self, connection: Connection, membership: Membership | None, group: str | None
+    ) -> None:
         self._membership = membership
         self._assignment: list[TopicPartition] | None = None
         self._positions: dict[TopicPartition, int] = {}
         self._paused: set[TopicPartition] = set()
         settings: dict[str, Any] = {
-            "group.id": "streamgda-consumer",  # required, though it is never joined
+            "group.id": group or "streamgda",  # required, and looked up, though not joined
             "auto.offset.reset": "error",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -77,13 +90,15 @@ class Consumer:
             "queued.min.messages": 5 * clients.POLL_RECORDS,
         }
         if membership:
+            session_ms = int(membership.session_timeout * 1000)
             settings |= {
                 "group.id": membership.group,
-                "session.timeout.ms": int(membership.session_timeout * 1000),
+                "session.timeout.ms": session_ms,
+                "max.poll.interval.ms": max(_POLL_INTERVAL_MS, session_ms),
                 "heartbeat.interval.ms": membership.heartbeat_ms,
                 "partition.assignment.strategy": "range",
             }
-        self._consumer = _connect(confluent_kafka.Consumer, connection, settings)
+        self._consumer = connect(confluent_kafka.Consumer, connection, settings)
         if membership:
             self._consumer.subscribe(list(membership.topics), self._assigned, self._revoked)
 
@@ -134,6 +149,11 @@ class Consumer:
             self._advance(TopicPartition(message.topic(), message.partition()), message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise OutOfRangeError(f"cannot read from Kafka: {error.str()}")
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            if self._membership:  # others read without their group's coordinator
+                raise BrokerError(
+                    f"cannot join the group {self._membership.group!r}: {error.str()}"
+                )
         elif error.fatal() or error.code() in _READ_FAILURES:
             raise BrokerError(f"cannot read from Kafka: {error.str()}")
 
@@ -164,7 +184,7 @@ class Consumer:
 
 class Producer:
     def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
-        self._failure: str | None = None
+        self._failure: BrokerError | None = None
         settings = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
@@ -177,11 +197,12 @@ class Producer:
             "delivery.report.only.error": True,
             "on_delivery": self._delivered,
         }
-        self._producer = _connect(confluent_kafka.Producer, connection, settings)
+        self._producer = connect(confluent_kafka.Producer, connection, settings)
 
     def _delivered(self, error: Any, message: Any) -> None:
         if error and not self._failure:
-            self._failure = f"cannot write to {message.topic()}: {error.str()}"
+            kind = InvalidRecordError if error.code() == KafkaError.INVALID_RECORD else BrokerError
+            self._failure = kind(f"cannot write to {message.topic()}: {error.str()}")
 
     def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
         produce, target = self._producer.produce, -1 if partition is None else partition
@@ -217,9 +238,9 @@ class Producer:
         try:
             self._producer.poll(timeout)
         except KafkaException as error:
-            self._failure = self._failure or f"cannot write to Kafka: {error.args[0].str()}"
+            self._failure = self._failure or BrokerError(f"cannot write: {error.args[0].str()}")
         if self._failure:
-            raise BrokerError(self._failure)
+            raise self._failure
 
     def flush(self) -> None:
         while len(self._producer):
@@ -230,3 +251,4 @@ class Producer:
         with contextlib.suppress(KafkaException):
             self._producer.purge()
             self._producer.flush(1)
+            self._producer.close()

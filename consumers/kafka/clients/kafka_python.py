@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import ssl
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import kafka
@@ -18,11 +17,12 @@ from kafka import (
 )
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, RetriableError
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from consumers.errors import BrokerError, OutOfRangeError
+from consumers.errors import BrokerError, InvalidRecordError, OutOfRangeError
 from consumers.kafka import clients
 from consumers.kafka.clients import Membership, Pair, TopicPartition
-from consumers.kafka.connection import Connection
+from consumers.kafka.connection import Connection, tls_context
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
 
@@ -31,32 +31,59 @@ _JOIN_POLL_SECONDS = 0.5
 _STUCK_JOIN_SECONDS = 60
 
 
-def client_settings(connection: Connection) -> dict[str, Any]:
-    return {
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, token: Callable[[], str], extensions: Mapping[str, str]) -> None:
+        self._token, self._extensions = token, extensions
+
+    def token(self) -> str:
+        return self._token()
+
+    def extensions(self) -> Mapping[str, str]:
+        return self._extensions
+
+
+def connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
+    shared: dict[str, Any] = {
         "bootstrap_servers": connection.server_list,
         "client_id": "streamgda",
         "bootstrap_timeout_ms": connection.timeout * 1000,
         "reconnect_backoff_max_ms": 1000,
         "metadata_max_age_ms": clients.METADATA_AGE_MS,
         "security_protocol": connection.protocol,
-        "ssl_context": _tls(connection) if connection.protocol.endswith("SSL") else None,
-        "sasl_mechanism": connection.sasl_mechanism if connection.sasl_username else None,
+        "sasl_mechanism": connection.mechanism,
         "sasl_plain_username": connection.sasl_username,
         "sasl_plain_password": connection.sasl_password,
     }
-
-
-def _tls(connection: Connection) -> ssl.SSLContext:
+    properties = dict(map(_read_property, connection.properties.items()))
+    if connection.token:
+        provider = _TokenProvider(connection.token, connection.token_extensions)
+        shared["sasl_oauth_token_provider"] = provider
+    if connection.protocol.endswith("SSL"):
+        files = connection.ssl_ca, connection.ssl_certificate, connection.ssl_key
+        shared["ssl_context"] = tls = tls_context(*files, connection.ssl_key_password)
+        tls.check_hostname = properties.get("ssl_check_hostname", True)
+    own = {name: value for name, value in properties.items() if name in kind.DEFAULT_CONFIG}
     try:
-        tls = ssl.create_default_context(cafile=connection.ssl_ca)
-        if connection.ssl_certificate:
-            password = connection.ssl_key_password or ""  # None would prompt on the terminal
-            tls.load_cert_chain(connection.ssl_certificate, connection.ssl_key, password)
-    except OSError as error:
-        raise SettingsError(
-            f"cannot load the TLS files; check that they are PEM, and the key's password: {error}"
-        ) from None
-    return tls
+        return kind(**shared | settings | own)
+    except (AssertionError, TypeError, ValueError, kafka.errors.KafkaConfigurationError) as error:
+        raise SettingsError(f"the client refuses its settings: {error}") from None
+
+
+def _read_property(given: tuple[str, str]) -> tuple[str, Any]:
+    """The client's name for a property, and its value in the type of the client's default."""
+    name, text = given[0].replace(".", "_"), given[1]
+    defaults = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+    if name.startswith("ssl_") and name != "ssl_check_hostname":
+        raise SettingsError(f"kafka-python would ignore {given[0]}: use the --ssl options")
+    if name not in defaults or not isinstance(defaults[name], str | int | float | None):
+        raise SettingsError(f"kafka-python has no property {given[0]} that text can set")
+    try:
+        if isinstance(defaults[name], bool):
+            return name, {"true": True, "false": False}[text.lower()]
+        is_number = isinstance(defaults[name], int | float) or name.endswith("_bytes")
+        return name, int(text) if is_number else text
+    except (KeyError, ValueError):
+        raise SettingsError(f"{given[0]} takes a value such as {defaults[name] or 0}") from None
 
 
 @contextlib.contextmanager
@@ -65,17 +92,29 @@ def _reported(action: str) -> Iterator[None]:
         yield
     except OffsetOutOfRangeError as error:
         raise OutOfRangeError(f"cannot {action}: {error}") from None
+    except kafka.errors.InvalidRecordError as error:
+        raise InvalidRecordError(f"cannot {action}: {error}") from None
     except KafkaError as error:
         raise BrokerError(f"cannot {action}: {error}") from None
 
 
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, connection: Connection, membership: Membership | None) -> None:
+    def __init__(
+        self, connection: Connection, membership: Membership | None, group: str | None
+    ) -> None:
         self._membership = membership
         self._assignment: list[TopicPartition] | None = None
         self._joining_since: float | None = None
         self._failure: Exception | None = None
-        settings = client_settings(connection)
+        settings: dict[str, Any] = {
+            "auto_offset_reset": "none",
+            "enable_auto_commit": False,
+            "allow_auto_create_topics": False,
+            "isolation_level": "read_committed",
+            "fetch_max_bytes": clients.FETCH_BYTES,
+            "fetch_max_wait_ms": clients.FETCH_WAIT_MS,
+            "metrics_enabled": False,
+        }
         if membership:
             settings |= {
                 "group_id": membership.group,
@@ -84,16 +123,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 "partition_assignment_strategy": [RangePartitionAssignor],
             }
         with _reported("connect to Kafka"):
-            self._consumer = KafkaConsumer(
-                auto_offset_reset="none",
-                enable_auto_commit=False,
-                allow_auto_create_topics=False,
-                isolation_level="read_committed",
-                fetch_max_bytes=clients.FETCH_BYTES,
-                fetch_max_wait_ms=clients.FETCH_WAIT_MS,
-                metrics_enabled=False,
-                **settings,
-            )
+            self._consumer = connect(KafkaConsumer, connection, settings)
             for topic in membership.topics if membership else ():
                 self._consumer.partitions_for_topic(topic)  # else the first join assigns nothing
         if membership:
@@ -178,17 +208,17 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
 class Producer:
     def __init__(self, connection: Connection, patient: bool, batch_bytes: int) -> None:
-        patience = {"delivery_timeout_ms": _YEAR_MS, "max_block_ms": _YEAR_MS} if patient else {}
+        settings = {
+            "allow_auto_create_topics": False,
+            "batch_size": batch_bytes,
+            "linger_ms": clients.LINGER_MS,
+            "max_request_size": clients.LARGEST_RECORD,
+            "metrics_enabled": False,
+        }
+        if patient:
+            settings |= {"delivery_timeout_ms": _YEAR_MS, "max_block_ms": _YEAR_MS}
         with _reported("connect to Kafka"):
-            self._producer = KafkaProducer(
-                allow_auto_create_topics=False,
-                batch_size=batch_bytes,
-                linger_ms=clients.LINGER_MS,
-                max_request_size=clients.LARGEST_RECORD,
-                metrics_enabled=False,
-                **client_settings(connection),
-                **patience,
-            )
+            self._producer = connect(KafkaProducer, connection, settings)
         # The client has no back pressure, and its flush does not raise for a lost record.
         self._pending: deque[tuple[str, list[Any], int]] = deque()
         self._records = self._bytes = 0
@@ -206,7 +236,9 @@ class Producer:
         timestamp = record.timestamp if record.timestamp >= 0 else None
         with _reported(f"write to {topic}"):
             sent = self._producer.send(topic, record.value, key, headers, partition, timestamp)
-        self._track(topic, [sent], len(record.value or b""))
+        self._track(
+            topic, [sent], len(record.value or b"") + sum(len(value) for _, value in headers)
+        )
 
     def _track(self, topic: str, futures: list[Any], size: int) -> None:
         self._pending.append((topic, futures, size))

@@ -1,0 +1,39 @@
+"""Finding a time in a partition, where a few records have wrong timestamps."""
+
+from __future__ import annotations
+
+from statistics import median_high
+
+from consumers.kafka.clients import POLL_RECORDS, Consumer, TopicPartition
+from streamgda.events.blocks import Record
+from streamgda.stream.clock import LOOKAHEAD, sorting_times
+
+_JITTER_MS = 60_000  # by which honest producers' records may be out of order
+
+
+def seek_time(consumer: Consumer, tp: TopicPartition, when: int, found: int, end: int) -> int:
+    """The offset at which the partition reaches `when`.
+
+    `found` is the broker's answer: the first record stamped that late, however far out of line.
+    """
+
+    def read(offset: int, count: int) -> list[Record]:
+        records: list[Record] = []
+        consumer.start({tp: offset})
+        while len(records) < count and consumer.position(tp) < end:
+            records += consumer.poll(0.05).get(tp, [])
+        return records[:count]
+
+    def stamps(offset: int) -> list[int]:
+        return [record.timestamp for record in read(offset, LOOKAHEAD + 1)] or [when]
+
+    first = stamps(found)
+    if first[0] - median_high(first) <= _JITTER_MS:
+        return found
+    low, high = found, end
+    while high - low > POLL_RECORDS:
+        middle = (low + high) // 2
+        low, high = (middle, high) if median_high(stamps(middle)) < when else (low, middle)
+    records = read(low, POLL_RECORDS + 3 * LOOKAHEAD)
+    times = sorting_times([record.timestamp for record in records])
+    return next((r.offset for r, time in zip(records, times, strict=True) if time >= when), high)
