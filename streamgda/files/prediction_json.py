@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -54,17 +54,30 @@ def label_text(label: Hashable) -> str:
 
 
 def _answer(answers: Predictions) -> dict[str, Iterable[Any]]:
-    names, rows = [*map(label_text, answers.classes)], answers.probabilities.tolist()
-    if (answers.known < len(names)).any():
-        rows = [row[:known] for row, known in zip(rows, answers.known.tolist(), strict=True)]
-    return {"label": answers.labels(), "probabilities": [*map(dict, map(zip, repeat(names), rows))]}
+    names, known = tuple(map(label_text, answers.classes)), answers.known
+    probabilities: Iterable[Any]
+    if (known == len(names)).all() and (struct := _probabilities_struct(names)):
+        probabilities = map(struct, *answers.probabilities.T.tolist())
+    else:
+        rows = zip(answers.probabilities.tolist(), known.tolist(), strict=True)
+        probabilities = [dict(zip(names[:count], row, strict=False)) for row, count in rows]
+    return {"label": answers.labels(), "probabilities": list(probabilities)}
 
 
 def _objects(columns: dict[str, Iterable[Any]]) -> Iterator[Any]:
     return map(_struct(tuple(columns)), *columns.values())
 
 
-@cache
+@lru_cache(32)
 def _struct(names: tuple[str, ...]) -> Any:
     """Structs are built and encoded far quicker than dicts."""
-    return msgspec.defstruct("Object", names, gc=False)
+    fields = {f"f{n}": name for n, name in enumerate(names)}
+    return msgspec.defstruct("Object", list(fields), rename=fields, gc=False)
+
+
+def _probabilities_struct(names: tuple[str, ...]) -> Any:
+    """None if a struct cannot have these names, as when JSON would have to escape one."""
+    try:
+        return _struct(names) if names else None
+    except ValueError:
+        return None

@@ -79,3 +79,11 @@ def test_a_failed_run_writes_no_file(tmp_path):
     with pytest.raises(ValueError, match="label"):
         predict([{"x": 1}], tmp_path / "out.csv")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("odd", ["plain", 'a "quote"', "tab\there", "é"])
+def test_any_class_name_is_written_as_json(tmp_path, odd):
+    events = [{"x": n % 2 + n / 100, "label": [odd, "other"][n % 2]} for n in range(5000)]
+    path = predict(events, tmp_path / "out.jsonl")
+    written = [json.loads(line)["probabilities"] for line in path.read_text().splitlines()]
+    assert written == [p.probabilities for p in replay(events, LDA(), target="label").predictions]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse, groupby
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from consumers.errors import BrokerError, InvalidRecordError, OutOfRangeError
 from consumers.kafka import clients
@@ -65,6 +67,16 @@ def connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
         raise SettingsError(f"the client refuses its settings: {error.args[0].str()}") from None
     except (TypeError, ValueError) as error:
         raise SettingsError(f"the client refuses a --client-property: {error}") from None
+
+
+def _records(messages: list[Any]) -> Iterator[Record]:
+    """Column by column, which runs no Python for a record."""
+    where = (map(get, messages) for get in (Message.topic, Message.partition, Message.offset))
+    timestamps = map(itemgetter(1), map(Message.timestamp, messages))
+    headers = [found or () for found in map(Message.headers, messages)]
+    keys, values = map(Message.key, messages), map(Message.value, messages)
+    columns: list[Any] = [*where, timestamps, keys, values, headers]
+    return map(Record, *columns)
 
 
 class Consumer:
@@ -129,15 +141,14 @@ class Consumer:
         first = self._consumer.poll(timeout)
         if first is None:
             return {}
+        messages = [first, *self._consumer.consume(clients.POLL_RECORDS - 1, 0)]
+        if notices := list(filter(Message.error, messages)):
+            messages = list(filterfalse(Message.error, messages))
+        for notice in notices:
+            self._note(notice)
         polled: dict[tuple[str, int], list[Record]] = {}
-        for m in (first, *self._consumer.consume(clients.POLL_RECORDS - 1, 0)):
-            if m.error():
-                self._note(m)
-                continue
-            topic, partition = tp = m.topic(), m.partition()
-            timestamp, headers = m.timestamp()[1], m.headers() or ()
-            record = Record(topic, partition, m.offset(), timestamp, m.key(), m.value(), headers)
-            polled.setdefault(tp, []).append(record)
+        for tp, run in groupby(_records(messages), attrgetter("topic", "partition")):
+            polled.setdefault(tp, []).extend(run)
         kept = {TopicPartition(*tp): polled[tp] for tp in polled if tp in self._positions}
         for tp, records in kept.items():
             self._advance(tp, records[-1].offset + 1)
