@@ -124,9 +124,9 @@ def as_libsvm(samples: list[Any]) -> tuple[str, list[str]]:
 
 def arff_and_libsvm() -> None:
     formats = {'iter_arff(path, target="label")': as_arff, "iter_libsvm(path)": as_libsvm}
-    size, rows = ROWS // 4, []
+    size, rows = ROWS, []
     with scratch_file() as file:
-        for name in dict.fromkeys([STREAMS[0], STREAMS[len(STREAMS) // 2], STREAMS[-1]]):
+        for name in STREAMS[:3]:
             rows.append([name])
             for reader, as_text in formats.items():
                 path = write(file, *as_text(datasets.samples(name)), size)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.table import Coded, encode, recode
 from streamgda.data.values import is_missing_text, read_number
 from streamgda.events.blocks import Columns
-from streamgda.files.base import FileError, FileReader
-from streamgda.files.lines import LineStream
-from streamgda.files.words import MOST_CELLS, find_words, line_series
+from streamgda.files.base import MOST_CELLS, FileError, FileReader
+from streamgda.files.lines import Lines, LineStream
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WORD = rf"{_QUOTED}|[^\s,{{}}]+"
-_UP_TO_COMMENT = rf"""^((?:{_QUOTED}|[^\s,{{}}%'"][^\s,{{}}]*|[\s,{{}}])*)%.*$"""
+_WHOLE_WORD = rf"""(?:{_QUOTED}|[^\s,{{}}%'"][^\s,{{}}]*)"""  # no comment, and no stray quote
+_UP_TO_COMMENT = rf"^((?:{_WHOLE_WORD}|[\s,{{}}])*)%.*$"
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}.*|(\w+).*)", re.IGNORECASE)
 _NUMERIC, _TEXT = ("numeric", "real", "integer"), ("string", "date")
+_ABSENT = "\0"  # the word for what a sparse row leaves out
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -29,8 +31,8 @@ class Arff(FileReader):
     def __init__(self, text: LineStream) -> None:
         super().__init__()
         self._types: dict[str, list[str] | str] = {}  # a nominal attribute's values, or a keyword
-        self._body = self._read_header(text)
-        next(self._body)
+        blocks = text.blocks()
+        self._body = chain([self._read_header(blocks)], blocks)
         self.target = list(self._types)[-1]
         nominal = {name: kind for name, kind in self._types.items() if isinstance(kind, list)}
         self.categorical = [
@@ -39,18 +41,15 @@ class Arff(FileReader):
             if any(is_missing_text(v) or read_number(v) is not None for v in values)
         ]
 
-    def _read_header(self, text: LineStream) -> Iterator[tuple[pl.Series, int]]:
-        """Pauses at the end of the header, and then gives lines with the first one's number."""
-        blocks = ((line_series(block), block.first) for block in text.blocks())
-        for lines, first in blocks:
-            for at, line in enumerate(map(str.strip, lines)):
+    def _read_header(self, blocks: Iterator[Lines]) -> Lines:
+        """Returns what follows it in its last block."""
+        for block in blocks:
+            lines = block.utf8().splitlines(keepends=True)
+            for at, line in enumerate(line.decode().strip() for line in lines):
                 if line[:5].lower() == "@data" and self._types:
-                    yield lines[:0], first
-                    yield lines[at + 1 :], first + at + 1
-                    yield from blocks
-                    return
+                    return Lines(b"".join(lines[at + 1 :]), block.first + at + 1, block.last)
                 if line and not line.lower().startswith(("%", "@relation")):
-                    self._add_attribute(line, first + at)
+                    self._add_attribute(line, block.first + at)
         raise FileError("the ARFF header does not end in a line @data")
 
     def _add_attribute(self, line: str, number: int) -> None:
@@ -69,52 +68,88 @@ class Arff(FileReader):
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         size = max(MOST_CELLS // len(self._types), 1)
-        for lines, first in self._body:
-            if lines.str.contains("%", literal=True).any():
+        for block in self._body:
+            if (regular := self._read_regular(block)) is not None:
+                yield regular
+                continue
+            lines = pl.Series(block.split(), dtype=pl.Binary).cast(pl.String)
+            if b"%" in block.data:
                 lines = lines.str.replace(_UP_TO_COMMENT, "${1}")
             for start in range(0, len(lines), size):
-                block = self._read_rows(lines[start : start + size], first + start)
-                if len(block.lines) or block.broken:
-                    yield block
+                rows = self._read_rows(lines[start : start + size], block.first + start)
+                if len(rows.lines) or rows.broken:
+                    yield rows
+
+    def _read_regular(self, block: Lines) -> Columns | None:
+        """A short cut, if every line is a dense row that commas alone cut into its words."""
+        data = block.utf8()
+        if not data or b"%" in data or b"{" in data:
+            return None
+        if data.endswith((b",\n", b",\r\n")):  # as MOA writes
+            data = data.replace(b",\r\n", b"\n").replace(b",\n", b"\n")
+        gaps = b"?" in data
+        numbers = (self._is_measured(name) and not gaps for name in self._types)
+        schema = {str(i): pl.Float64 if number else pl.String for i, number in enumerate(numbers)}
+        try:
+            data = b"%b\n%b" % (",".join(schema).encode(), data)
+            frame = pl.read_csv(data, schema=schema, quote_char=None)
+        except pl.exceptions.PolarsError:
+            return None
+        if any(cells.has_nulls() for cells in frame):
+            return None
+        columns = dict(zip(self._types, map(self._column, self._types, frame), strict=True))
+        texts = (
+            cells.unique()
+            for cells, c in zip(frame, columns.values(), strict=True)
+            if type(c) is Coded
+        )
+        if not all(words.str.contains(f"^ *{_WHOLE_WORD} *$").all() for words in texts):
+            return None
+        return Columns(columns, block.first + np.arange(frame.height))
 
     def _read_rows(self, lines: pl.Series, first: int) -> Columns:
         """A dense row lists every value. A sparse one has braces, and an index before each."""
-        width, is_sparse = len(self._types), lines.str.contains(r"^\s*\{")
-        lines = lines.str.replace(r"^\s*\{[\s,]*\}", "{0 \0}")  # a row of zeros still needs a word
-        texts, rows, places, numbers = find_words(lines, _WORD, first)
-        sparse, counts = is_sparse.to_numpy()[numbers - first], np.bincount(rows)
-        closed = lines.str.contains(r"\}[\s,]*$").to_numpy()[numbers - first]
-        floats = texts.str.strip_chars("'\"").replace("\0", "0").cast(pl.Float64, strict=False)
-        values = np.append(floats.to_numpy(), 0)  # the last stands for what a sparse row leaves out
-        cells = np.flatnonzero(~sparse[rows] | (places % 2 == 1))
-        columns = np.where(sparse[rows[cells]], values[cells - 1], places[cells])
-        inside = (columns >= 0) & (columns < width) & (columns == np.floor(columns))
-        bad = np.where(sparse, (counts % 2 == 1) | ~closed, counts != width)
-        bad[rows[cells[~inside]]] = True
+        width, sparse = len(self._types), lines.str.contains(r"^\s*\{").to_numpy()
+        closed = lines.str.contains(r"\}[\s,]*$").to_numpy()
+        lists = lines.str.extract_all(_WORD)
+        counts = lists.list.len().to_numpy().astype(int)
+        words = pl.concat([lists.explode(empty_as_null=False), pl.Series([_ABSENT])])
+        rows = np.repeat(np.arange(len(lines)), counts)
+        places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        values = np.flatnonzero(~sparse[rows] | (places % 2 == 1))
+        rows, indices = rows[values], words[values - 1].cast(pl.Int64, strict=False).fill_null(-1)
+        slots = np.where(sparse[rows], indices.to_numpy(), places[values])
+        good = np.where(sparse, (counts % 2 == 0) & closed, counts == width)
+        good[rows[(slots < 0) | (slots >= width)]] = False
         broken = {
-            int(numbers[row]): f"expected {{index value, ...}} with indices below {width}"
+            first + row: f"expected {{index value, ...}} with indices below {width}"
             if sparse[row]
             else f"expected {width} values but found {counts[row]}"
-            for row in np.flatnonzero(bad)
+            for row in np.flatnonzero(~good & (sparse | (counts > 0))).tolist()
         }
-        words = np.full((width, len(numbers)), len(texts))
-        words[columns[inside].astype(int), rows[cells[inside]]] = cells[inside]
-        texts = pl.concat([texts, pl.Series(["\0"])])
-        readable = np.append(floats.is_not_null().to_numpy(), True) | (texts == "?").to_numpy()
-        found = {
-            name: values[picked]
-            if kind in _NUMERIC and readable[picked].all() and not self.expected.is_exact(name)
-            else self._text_column(name, texts.gather(picked))
-            for (name, kind), picked in zip(self._types.items(), words[:, ~bad], strict=True)
-        }
-        return Columns(found, numbers[~bad], broken)
+        picks, kept = np.full((width, len(lines)), len(words) - 1, np.uint32), good[rows]
+        picks[slots[kept], rows[kept]] = values[kept]
+        floats = np.append(words[:-1].cast(pl.Float64, strict=False).to_numpy(), 0)
+        columns = {}
+        for name, picked in zip(self._types, picks[:, good], strict=True):
+            plain = self._is_measured(name) and not np.isnan(numbers := floats[picked]).any()
+            columns[name] = numbers if plain else self._column(name, words[picked])
+        return Columns(columns, first + np.flatnonzero(good), broken)
 
-    def _text_column(self, name: str, cells: pl.Series) -> Any:
-        kind, coded = self._types[name], encode(cells)
+    def _is_measured(self, name: str) -> bool:
+        return self._types[name] in _NUMERIC and not self.expected.is_exact(name)
+
+    def _column(self, name: str, words: pl.Series) -> Any:
+        if self._is_measured(name):
+            numbers = words.cast(pl.Float64, strict=False)
+            if not numbers.has_nulls() or numbers.null_count() == (words == "?").sum():
+                return numbers.to_numpy()
+        kind, coded = self._types[name], encode(words)
         nominal = kind if isinstance(kind, list) else []
         zero = nominal[0] if nominal else "0" if kind in _NUMERIC else ""
-        values = [zero if value == "\0" else _unquote(value) for value in coded.values]
-        codes = recode(coded.codes, [-1 if v == "?" else n for n, v in enumerate(coded.values)])
+        written = [word.strip() for word in coded.values]
+        codes = recode(coded.codes, [-1 if word == "?" else n for n, word in enumerate(written)])
+        values = [zero if word in (_ABSENT, "?") else _unquote(word) for word in written]
         return Coded(codes, values, declared=bool(nominal))
 
 

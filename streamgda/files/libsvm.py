@@ -1,18 +1,20 @@
-"""libsvm and SVMlight: a label, and then name:value for each feature that is not zero."""
+"""libsvm and SVMlight: a label, and then index:value for each feature that is not zero."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from streamgda.data.table import encode
+from streamgda.data.table import Coded, encode
 from streamgda.events.blocks import Columns
-from streamgda.files.base import FileReader
-from streamgda.files.lines import LineStream
-from streamgda.files.words import MOST_CELLS, Words, find_words, line_series
+from streamgda.files.base import MOST_CELLS, FileReader
+from streamgda.files.lines import Lines, LineStream
 
 _TARGET = "label"
+_ONE_WORD_A_LINE = bytes.maketrans(b" \t:", b"\n\n\n")
+_COLON, _LINE_FEED = b":\n"
 
 
 class Libsvm(FileReader):
@@ -23,44 +25,67 @@ class Libsvm(FileReader):
         self._text, self.target, self.sparse = text, _TARGET, True
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
+        # A model that is not sparse needs the zeros of the features that a block lacks.
+        known = [name for name, spelling in self.expected.known.items() if spelling]
         for block in self._text.blocks():
-            lines = line_series(block).str.replace_all(r"#.*|\sqid:\S*", "")
-            words = find_words(lines, r"\S+", block.first)
-            if len(words.lines):
-                yield from self._read_rows(words)
-
-    def _read_rows(self, words: Words) -> Iterator[Columns]:
-        labels, rows = words.texts.filter(words.places == 0), words.rows[words.places > 0]
-        keys, texts = words.texts.filter(words.places > 0).str.splitn(":", 2).struct.unnest()
-        numbers = texts.cast(pl.Float64, strict=False)
-        bad = labels.str.contains(":").to_numpy().copy()
-        bad[rows[(numbers.is_null() | (keys == _TARGET)).to_numpy()]] = True
-        kept = ~bad[rows]
-        rows, values, coded = rows[kept], numbers.to_numpy()[kept], encode(keys.filter(kept))
-        names = list(coded.values)
-        for run, cells in _narrow_runs(rows, coded.codes, 0, len(labels)):
-            used = np.flatnonzero(np.bincount(coded.codes[cells])).tolist()
-            used.sort(key=lambda code: (len(names[code]), names[code]))  # as numbers
-            slots = np.zeros(len(names), int)
-            slots[used] = range(len(used))
-            matrix = np.zeros((len(used), run.stop - run.start))
-            matrix[slots[coded.codes[cells]], rows[cells] - run.start] = values[cells]
-            good, lines = ~bad[run], words.lines[run]
-            # A model that is not sparse needs the zeros of the features that these rows lack.
-            known = [name for name, spelling in self.expected.known.items() if spelling]
-            columns: dict[str, Any] = dict.fromkeys(known, np.zeros(good.sum()))
-            columns |= zip(map(names.__getitem__, used), matrix[:, good], strict=True)
-            columns[_TARGET] = encode(labels[run].filter(good))
-            reason = "expected a label and then index:value pairs"
-            yield Columns(columns, lines[good], dict.fromkeys(lines[~good].tolist(), reason))
+            labels, lines, rows, keys, values, bad = _parse(block)
+            broken = dict.fromkeys(bad.tolist(), "expected a label and then index:value pairs")
+            for run, cells, used in _narrow_runs(rows, keys.codes, 0, len(lines)):
+                size, slots = run.stop - run.start, np.zeros(len(keys.values), int)
+                slots[used] = range(len(used))
+                matrix = np.zeros((len(used), size))
+                matrix[slots[keys.codes[cells]], rows[cells] - run.start] = values[cells]
+                columns: dict[str, Any] = dict.fromkeys(known, np.zeros(size))
+                columns |= zip((str(keys.values[code]) for code in used), matrix, strict=True)
+                columns[_TARGET] = encode(labels[run])
+                if size or broken:
+                    yield Columns(columns, lines[run], broken)
+                broken = {}
 
 
-def _narrow_runs(rows: Any, codes: Any, start: int, stop: int) -> Iterator[tuple[slice, slice]]:
-    """Runs of rows that make a table of bounded size, each with the slice of its cells."""
+def _parse(block: Lines) -> tuple[pl.Series, Any, Any, Coded, Any, Any]:
+    """The good lines' labels and numbers; each pair's row, key and value; and the bad lines."""
+    data = block.utf8()
+    if b"#" in data or b"qid:" in data or b"\r" in data:
+        data = re.sub(rb"#.*|[ \t]qid:\S*", b"", b"\n".join([*block.split(), b""]))
+    listed = b"\n" + data.translate(_ONE_WORD_A_LINE)
+    frame = pl.read_csv(b"word" + listed, separator=" ", quote_char=None, infer_schema=False)
+    words = frame["word"].rechunk()
+    after = np.frombuffer(data, np.uint8)[np.frombuffer(listed, np.uint8)[1:] == _LINE_FEED]
+    ends, is_key = np.flatnonzero(after == _LINE_FEED), after == _COLON
+    pairs = np.flatnonzero(is_key)
+    alone = np.flatnonzero(words.is_not_null().to_numpy() & ~is_key & ~np.roll(is_key, 1))
+    counts = np.diff(np.searchsorted(pairs, ends), prepend=0)
+    rows, alone_rows = np.repeat(np.arange(len(ends)), counts), np.searchsorted(ends, alone)
+    keys, values = words[pairs], words[pairs + 1].cast(pl.Float64, strict=False)
+    # A good line has one word that is in no pair, and it comes first.
+    label_at, labelled = np.full(len(ends), len(words)), np.bincount(alone_rows, None, len(ends))
+    label_at[alone_rows] = alone
+    good = labelled == 1
+    unusable = (values.is_null() | (keys == _TARGET).fill_null(True)).to_numpy()
+    good[rows[unusable | is_key[pairs + 1] | (pairs < label_at[rows])]] = False
+    if not good.all():
+        kept = good[rows]
+        rows, keys, values = np.cumsum(good)[rows[kept]] - 1, keys.filter(kept), values.filter(kept)
+    numbers = block.first + np.arange(len(ends))
+    bad = numbers[~good & (counts + labelled > 0)]
+    return words[label_at[good]], numbers[good], rows, _encode_keys(keys), values.to_numpy(), bad
+
+
+def _encode_keys(keys: pl.Series) -> Coded:
+    """Indices are their own codes, which also puts them in order. River allows names too."""
+    codes = keys.cast(pl.UInt16, strict=False)
+    return encode(keys) if codes.null_count() else Coded(codes.to_numpy(), range(1 << 16))
+
+
+def _narrow_runs(
+    rows: Any, codes: Any, start: int, stop: int
+) -> Iterator[tuple[slice, slice, Any]]:
+    """Runs of rows that make a table of bounded size, each with its pairs and their codes."""
     cells = slice(*np.searchsorted(rows, [start, stop]))
-    width = np.count_nonzero(np.bincount(codes[cells]))
-    if stop - start == 1 or (stop - start) * width <= MOST_CELLS:
-        yield slice(start, stop), cells
+    used = np.flatnonzero(np.bincount(codes[cells]))
+    if stop - start == 1 or (stop - start) * len(used) <= MOST_CELLS:
+        yield slice(start, stop), cells, used
     else:
         yield from _narrow_runs(rows, codes, start, (start + stop) // 2)
         yield from _narrow_runs(rows, codes, (start + stop) // 2, stop)

@@ -296,3 +296,23 @@ def test_a_workbook_names_its_extra(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(FileError, match=r"streamgda\[excel\]"):
         read(path)
+
+
+def test_both_ways_of_reading_arff_agree(save, monkeypatch):
+    rng, head = random.Random(0), "@relation r\n@attribute x real\n@attribute c {a,b}\n@data\n"
+    usual, odd = (
+        ["1", "2.5", "a"],
+        ["?", "", " 3", "4 ", "'5'", "'a b'", "'a,b'", "a b", "'?'", "'", "\t"],
+    )
+    texts = [
+        head + "{},{}{end}{},{}{end}".format(*rng.choices(usual * 6 + odd, k=4), end=end)
+        for end in rng.choices(["\n", ",\n", "\r\n", "\r"], k=250)
+    ]
+    quick = [read(save(text)) for text in texts]
+    monkeypatch.setattr("streamgda.files.arff.Arff._read_regular", lambda *_: None)
+    for text, content in zip(texts, quick, strict=True):
+        assert read(save(text)) == content, text
+
+
+def test_libsvm_features_may_have_names_or_large_indices(save):
+    assert read(save("a x:1 70000:2\nb x:3\n")).rows[0] == {"x": 1, "70000": 2, "label": "a"}
