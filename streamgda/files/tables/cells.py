@@ -48,7 +48,7 @@ def split_blocks(
         if block.first < line:
             data = b"".join(data.splitlines(keepends=True)[line - block.first :])
         if separator == " " and _QUOTE not in data:
-            data = b"".join(b" ".join(text.split()) + b"\n" for text in data.splitlines())
+            data = b"".join(_one_space(data))
         if (frame := _split_regular(data, separator, types)) is not None:
             yield Cells(frame, line + np.arange(frame.height), {})
             line, held = line + frame.height, b""
@@ -86,14 +86,13 @@ def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[SplitRo
 
     Where the standard fails, a line is read alone, so that a stray quote swallows no good rows.
     """
-    lines = [line.decode() for line in block.utf8().splitlines(keepends=True)]
-    if separator == " ":
-        lines = [line if '"' in line else " ".join(line.split()) + "\n" for line in lines]
-        lines = [line.removeprefix("# ") for line in lines] if not width else lines  # NumPy's mark
+    lines = _one_space(block.utf8()) if separator == " " else block.utf8().splitlines(keepends=True)
+    if separator == " " and not width:
+        lines = [line.removeprefix(b"# ") for line in lines]  # NumPy's mark before a header
     at = searched = 0
     while at < len(lines):
         if at >= searched:
-            start, following = at, map(lines.__getitem__, range(at, len(lines)))
+            start, following = at, (lines[i].decode() for i in range(at, len(lines)))
             reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
             with suppress(csv.Error):
                 for cells in reader:
@@ -106,10 +105,16 @@ def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[SplitRo
             goes_on = searched == len(lines) - 1 and not block.last
             if at == len(lines) or (goes_on and sum(map(len, lines[at:])) < _LONGEST_ROW):
                 return
-        cells = next(csv.reader([lines[at]], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([lines[at].decode()], delimiter=separator, skipinitialspace=True))
         unclosed = cells and cells[-1].endswith(("\n", "\r"))
         yield SplitRow(block.first + at, _UNCLOSED if unclosed else cells, block.first + at + 1)
         at += 1
+
+
+def _one_space(data: bytes) -> list[bytes]:
+    """The lines, with one space between the cells of those that have no quotes."""
+    lines = data.splitlines(keepends=True)
+    return [line if _QUOTE in line else b" ".join(line.split()) + b"\n" for line in lines]
 
 
 def _split_regular(data: bytes, separator: str, types: list[Any]) -> pl.DataFrame | None:

@@ -94,11 +94,13 @@ class TableReader(FileReader):
         if suffix := self._layout.suffix:
             frame = frame.with_columns(frame[:, -1].str.strip_suffix(suffix))
         named = [(column, name) for column, name in zip(frame, names, strict=True) if name]
-        named.sort(key=lambda pair: pair[0].dtype != pl.String)  # these rule rows out sooner
-        if all(read_number(name) is not None for _, name in named):
-            named = []  # 0, 1, 2 may well be data too
-        headers = _in_all((_holds(column, name) for column, name in named), len(frame))
-        dropped = headers | _in_all(map(_blank, frame), len(frame))
+        words = [column for column, name in named if read_number(name) is None]
+        may_repeat = words and all(
+            column.dtype == pl.String for column in words
+        )  # 0, 1 may be data
+        headers = _in_all((_holds(c, name) for c, name in named if may_repeat), len(frame))
+        numbers_first = sorted(frame, key=lambda column: column.dtype == pl.String)
+        dropped = headers | _in_all(map(_blank, numbers_first), len(frame))
         if not dropped.any():
             return cells._replace(frame=frame)
         broken = cells.broken | dict.fromkeys(cells.lines[headers].tolist(), "repeats the header")
@@ -165,7 +167,7 @@ def _blank(cells: pl.Series) -> pl.Series:
 def _holds(cells: pl.Series, name: str) -> pl.Series:
     if (number := read_number(name)) is not None:
         return spelling.to_floats(cells) == number
-    return cells.cast(pl.String).str.strip_chars("\ufeff ") == name
+    return cells.str.strip_chars("\ufeff ") == name
 
 
 def _in_all(tests: Iterator[pl.Series], size: int) -> Any:
