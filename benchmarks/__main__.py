@@ -4,9 +4,9 @@ import argparse
 import os
 import platform
 
-from benchmarks import accuracy, batches, daemon, footprint, monitoring, replay, rows
+from benchmarks import accuracy, batches, daemon, footprint, monitoring, replay, rows, schemas
 
-MODULES = [rows, batches, replay, monitoring, footprint, accuracy, daemon]
+MODULES = [rows, batches, replay, monitoring, footprint, accuracy, daemon, schemas]
 
 
 def main():

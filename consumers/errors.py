@@ -25,3 +25,11 @@ class DeniedError(BrokerError):
 
 class InvalidRecordError(BrokerError):
     """The topic does not take such a record."""
+
+
+class RegistryError(StreamGDAError):
+    """The schema registry refuses a request. No record was given up for it."""
+
+
+class StoppedError(StreamGDAError):
+    """A signal came during a wait for the schema registry."""

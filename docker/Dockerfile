@@ -5,7 +5,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY streamgda streamgda
 COPY consumers consumers
-RUN pip install --no-cache-dir --constraint constraints.txt '.[confluent]' \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[confluent,registry]' \
     && useradd --create-home --uid 10001 streamgda
 
 USER 10001

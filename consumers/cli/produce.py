@@ -1,18 +1,19 @@
 """`streamgda produce`"""
 
-from collections import deque
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from consumers.cli.playing import FileOptions
+from consumers.cli.registry import RegistryOptions
 from consumers.cli.settings import ConnectionOptions
 
 
 def produce(
     file: Annotated[str, Argument(help="Anything that `replay` reads, or - for standard input.")],
     kafka: ConnectionOptions,
+    schemas: RegistryOptions,
     reading: FileOptions,
     topic: Annotated[str, Option("--topic", help="Created if it is missing.", metavar="TOPIC")],
     labels_topic: Annotated[
@@ -31,15 +32,18 @@ def produce(
 ) -> None:
     """Send a file's rows to a topic as JSON, or play a recording back."""
     from consumers.kafka.cluster import Cluster
-    from consumers.tools.produce import Pace, Sending, play
+    from consumers.tools.produce import Pace, Sending, play, rehearse
     from streamgda.files.base import Expected
     from streamgda.files.source import open_source
 
-    sending = Sending(topic, labels_topic, key, partitions, new_timestamps, Pace(pace, rate))
-    connection, dialect = kafka.build(), reading.build()
+    connection, dialect, registry = kafka.build(), reading.build(), schemas.build()
+    if registry is not None:
+        registry.patience = connection.timeout
+    timing = Pace(pace, rate)
+    sending = Sending(topic, labels_topic, key, partitions, new_timestamps, timing, registry)
     expected = Expected(header=[key], exact=[key]) if key else None
     if file != "-" and Path(file).is_file():  # sending half and then all would repeat records
         with open_source(file, dialect, expected) as source:
-            deque(source.blocks(), maxlen=0)
+            rehearse(source, sending)
     with open_source(file, dialect, expected) as source, Cluster(connection) as cluster:
         play(source, cluster, sending)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from consumers.cli.registry import RegistryOptions
 from consumers.cli.settings import ConnectionOptions, StartOption, read_start, read_time
 from streamgda.errors import SettingsError
 
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 def record(
     kafka: ConnectionOptions,
+    schemas: RegistryOptions,
     topic: Annotated[str, Option("--topic", help="The topic to save.", metavar="TOPIC")],
     output: Annotated[
         str, Option(help="A name in .gz is compressed; - is standard output.", metavar="FILE")
@@ -35,13 +37,14 @@ def record(
     """Save a topic to a file that `replay` and `produce` read."""
     from consumers.kafka.cluster import Cluster
     from consumers.signals import stop_requests
-    from consumers.tools.record import Span, read_span
+    from consumers.tools.record import Span, save_span
     from streamgda.files.recording import write_recording
 
     until = None if end is None else read_time("--end", end)
     span = Span(read_start(start), until, start_offset, end_offset, count, wait)
     if topic == labels_topic:
         raise SettingsError("--labels-topic must differ from --topic")
+    registry = schemas.build()
     with Cluster(kafka.build()) as cluster:
         topics = [cluster.topic(name) for name in (topic, labels_topic) if name is not None]
         if partition and max(partition) >= topics[0].partitions:
@@ -52,9 +55,7 @@ def record(
             for p in t.topic_partitions
             if not partition or p.partition in partition
         ]
-        saved = 0
-        with stop_requests() as stop, write_recording(output, topic, labels_topic) as write:
-            for records in read_span(cluster, tps, span, stop):
-                write(records)
-                saved += len(records)
+        recording = write_recording(output, topic, labels_topic, registry)
+        with stop_requests() as stop, recording as write:
+            saved = save_span(cluster, tps, span, stop, write, registry is not None)
     log.info("saved %s records to %s", f"{saved:,}", output)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from consumers.errors import StoppedError
 from consumers.kafka.clients import TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.connection import Start
 from consumers.worker.merge import BUFFER_BYTES, TimestampMerge
 from streamgda.events.blocks import Record
+from streamgda.events.codecs.framing import VALUE_HEADER, schema_ids
 
 _NO_END = 1 << 63
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,26 @@ class Span:
     end_offset: int | None = None
     count: int | None = None
     wait: bool = False  # for records that are not there yet
+
+
+def save_span(
+    cluster: Cluster,
+    tps: list[TopicPartition],
+    span: Span,
+    stop: threading.Event,
+    write: Callable[[list[Record]], None],
+    has_registry: bool,
+) -> int:
+    """Write the records and count them. A stop ends even a wait for the registry."""
+    saved, framed = 0, False
+    with contextlib.suppress(StoppedError):
+        for records in read_span(cluster, tps, span, stop):
+            write(records)
+            saved += len(records)
+            framed = framed or bool(schema_ids(records[:10], VALUE_HEADER))
+    if framed and not has_registry:
+        log.warning("these values name schemas: give --schema-registry to record those too")
+    return saved
 
 
 def read_span(

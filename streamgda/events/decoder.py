@@ -203,11 +203,7 @@ class Decoder:
 
     def _ids(self, column: Any, records: Records, rows: Rows) -> NDArray[np.object_] | None:
         if records is not None:
-            key_of, given = self._documents.key_of, repeat(None) if column is None else column
-            column = [
-                key_of(record) if raw is None and record.key else raw
-                for raw, record in zip(given, records, strict=False)
-            ]
+            column = self._documents.ids(repeat(None) if column is None else column, records)
             for row, key in rows.row_keys.items():
                 column[row] = key
         if column is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -73,14 +73,20 @@ class DocumentReader:
                     rows.dicts[row], rows.unusable[row] = {}, Problem(*error.args)
         return rows
 
-    def key_of(self, record: Record) -> Any:
-        """The id that a record's key stands for: its text, unless it has a schema."""
-        key = record.key
-        if key and (key[0] in b"\0{" or record.headers):
-            document, has_schema = self._parse_key(record)
-            if has_schema:
-                return _as_id(document)
-        return key.decode(errors="backslashreplace") if key else None
+    def ids(self, given: Iterable[Any], records: Sequence[Record]) -> list[Any]:
+        """Where no id is given, the record's key is one: its text, unless it has a schema."""
+        return [
+            raw
+            if raw is not None or not (key := record.key)
+            else self._key_id(record, key)
+            if key[0] in b"\0{" or record.headers
+            else key.decode("utf-8", "backslashreplace")
+            for raw, record in zip(given, records, strict=False)
+        ]
+
+    def _key_id(self, record: Record, key: bytes) -> Any:
+        document, has_schema = self._parse_key(record)
+        return _as_id(document) if has_schema else key.decode(errors="backslashreplace")
 
     def _parse(self, value: Any, headers: Headers, is_label: bool) -> Any:
         if not isinstance(value, bytes | bytearray):

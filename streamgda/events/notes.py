@@ -18,11 +18,17 @@ class Notes:
     def __init__(self) -> None:
         self._notes: dict[Hashable, str] = {}
         self.timestamps: set[Hashable] = set()  # the fields that were left out for being so
+        self._told = 0
         self._spellings: dict[Hashable, str] = {}
         self._undecided: dict[Hashable, set[Any] | None] = {}
 
     def listed(self) -> list[str]:
         return list(self._notes.values())
+
+    def untold(self) -> list[str]:
+        """The notes that have come since the last call."""
+        notes, self._told = self.listed()[self._told :], len(self._notes)
+        return notes
 
     def see_times(self, names: Iterable[Hashable]) -> None:
         for name in names:

@@ -41,7 +41,7 @@ def wait_until(condition, what, patience=PATIENCE):
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, tls=None):
     """HTTP on loopback. `answer(request, body)` gives a status and a JSON document."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -59,6 +59,8 @@ def serving(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
