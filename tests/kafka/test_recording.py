@@ -109,7 +109,7 @@ def test_pace(monkeypatch, speed, rate, sent_at):
     monkeypatch.setattr(player, "time", clock := Clock())
     pace, times = player.Pace(speed, rate), []
     for timestamp in (50_000, 54_000, 53_000, 60_000):
-        pace.wait_for(Record("t", 0, 0, timestamp, None, b""))
+        pace.wait_for(timestamp)
         times.append(clock.now)
     assert times == sent_at
 
@@ -144,3 +144,10 @@ def test_replay_of_an_export_learns_no_record_twice(kafka):
     kafka.group += "-later"
     kafka.consume("--from-model", saved)
     assert_learnt(kafka.export(), events)
+
+
+@pytest.mark.parametrize("wrong", [2, 5])
+def test_one_wrong_timestamp_does_not_stall_the_pace(wrong):
+    stamps = [10**15 if n == wrong else 1000 * n for n in range(6)]
+    turns = [turn for _, turn in _in_turn([[Record("t", 0, 0, at, None, b"") for at in stamps]])]
+    assert turns == [1000 * (n - (n == wrong)) for n in range(6)]
