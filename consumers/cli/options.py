@@ -194,11 +194,15 @@ class RuleOptions:
     max_new_features: Annotated[
         int, _rule("Reject an event with more new features than this and than are known.")
     ] = Rules.max_new_features
+    default_label: Annotated[
+        str | None, _rule("The label of a sample whose wait ends without one.", metavar="LABEL")
+    ] = None
 
     def build(self) -> Rules:
         if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", self.max_wait)):
             raise SettingsError(f"--max-wait takes a time such as 90s or 7d, not {self.max_wait!r}")
-        return Rules(float(match[1]) * _SECONDS[match[2]], self.max_waiting, self.max_new_features)
+        wait = float(match[1]) * _SECONDS[match[2]]
+        return Rules(wait, self.max_waiting, self.max_new_features, self.default_label)
 
 
 LabelsTopic = Annotated[

@@ -161,8 +161,8 @@ class Player:
                 stop = start + (history.stride if history else len(events))
                 take(processor.process(events.between(start, stop), partition))
                 start = stop
-        if self.delay:
-            take(processor.flush(partition))
+        for result in processor.flush(partition):
+            take(result)
         self._check_whole(processor, partition)
         bookmark.store()
         seconds = perf_counter() - started
@@ -199,17 +199,7 @@ class Player:
         processor.check_usable([partition], final=True)
         if not self.learn:
             return
-        if not counters.labels:
-            raise processor.diagnosis.no_target()
-        if not counters.learned:
-            raise UnusableStreamError(
-                f"none of {counters.labels:,} labels found a sample with the same id; "
-                "name the field that they share with --id"
-            )
-        if target not in declared(self.models.values()):
-            partition.guard.check_whole(target)
-        counters.never_labelled = len(partition.waiting.samples)
-        counters.unmatched_labels += len(partition.waiting.labels)
+        processor.diagnosis.conclude(partition, target in declared(self.models.values()))
         for model in self.models.values():
             self.fields.store(model)
 

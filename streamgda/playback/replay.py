@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,7 @@ def replay(
     max_wait: float = Rules.max_wait,
     max_waiting: int = Rules.max_waiting,
     max_new_features: int = Rules.max_new_features,
+    default_label: Hashable | None = None,
     decimal: str | None = None,
     header: bool = True,
     encoding: str | None = None,
@@ -67,7 +68,7 @@ def replay(
     player = Player(
         by_name(chosen),
         replace(Fields.stored(chosen[0]) or Fields("label"), **given),
-        Rules(max_wait, max_waiting, max_new_features),
+        Rules(max_wait, max_waiting, max_new_features, default_label),
         delay=delay,
         labels_topic=labels_topic,
         dialect=Dialect(decimal, header, encoding, sheet),

@@ -2,12 +2,71 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-LOOKAHEAD = 10
+LOOKAHEAD = 10  # wrong timestamps that change nothing, even in a row
+WINDOW = 2 * LOOKAHEAD + 1
+_KEPT = 2 * WINDOW - 2
+_BEFORE_THE_START = [-(2**63), 2**63 - 1] * (_KEPT // 2)  # these leave a median where it is
+
+
+@dataclass
+class Clock:
+    """The median of the last `WINDOW` timestamps, or -1 until most of those have come."""
+
+    recent: list[int] = field(default_factory=_BEFORE_THE_START.copy)
+    count: int = 0
+
+    @property
+    def time(self) -> int:
+        return sorted(self.recent[-WINDOW:])[LOOKAHEAD] if self.count > LOOKAHEAD else -1
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the latest records have no timestamps."""
+        return max(self.recent[-min(self.count, WINDOW) :]) < 0
+
+    def skip(self, stamps: NDArray[np.int64]) -> None:
+        """Advance past records whose times nobody needs."""
+        self.recent = (self.recent + stamps[-_KEPT:].tolist())[-_KEPT:]
+        self.count += len(stamps)
+
+    def advance(
+        self, stamps: NDArray[np.int64], tolerance: float
+    ) -> tuple[list[int], dict[int, list[tuple[int, int]]]]:
+        """The time after each record, and the timestamps that turn out to be wrong.
+
+        A timestamp can be judged only by those that follow it. So corrections are listed by the
+        serial number of the record that shows them, each as a serial number and a better time.
+
+        >>> times, corrections = Clock().advance(np.array([100] * 15 + [9000] + [101] * 20), 5)
+        >>> max(times), corrections
+        (101, {35: [(15, 101)]})
+        """
+        first, listed = self.count, self.recent + stamps.tolist()
+        self.skip(stamps)
+        if listed == sorted(listed):
+            return listed[_KEPT - LOOKAHEAD : -LOOKAHEAD], {}
+        both, lag = np.array(listed), WINDOW - 1
+        medians = np.partition(sliding_window_view(both, WINDOW), LOOKAHEAD)[:, LOOKAHEAD]
+        medians[: max(0, lag + LOOKAHEAD - first)] = -1
+        now, corrections = medians[lag:], defaultdict(list)
+        # One that is too early shows among its neighbours. One that is too late may have begun a
+        # gap, so it must be ahead of both those that came before it and those that follow.
+        latest = np.maximum(now, medians[:-lag])
+        too_early = both[_KEPT - LOOKAHEAD : -LOOKAHEAD] < now - tolerance
+        too_late = both[lag:-lag] > latest + tolerance
+        for wrong, back, better in ((too_early, LOOKAHEAD, now), (too_late, lag, latest)):
+            for serial in (first + np.flatnonzero(wrong)).tolist():
+                if serial >= back:
+                    corrections[serial].append((serial - back, int(better[serial - first])))
+        return now.tolist(), dict(corrections)
 
 
 def sorting_times(stamps: Sequence[int], floor: int = -1) -> list[int]:

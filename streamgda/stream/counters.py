@@ -25,6 +25,8 @@ class Counters:
     early_labels: int = _counter("labels came before their sample")
     duplicate_labels: int = _counter("repeated labels")
     duplicate_samples: int = _counter("repeated samples")
+    defaulted: int = _counter("given the default label")
+    updates: int = _counter("changes to a row that brought no label")
     unmatched_labels: int = _counter("labels found no sample")
     expired: int = _counter("waited too long for a label")
     evicted: int = _counter("pushed out of the waiting table")

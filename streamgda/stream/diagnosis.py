@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from streamgda.errors import StreamGDAError
+from streamgda.errors import LimitError, StreamGDAError
 from streamgda.events.documents import listed
 from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.counters import Counters
+from streamgda.stream.guard import NOT_A_CLASS
 from streamgda.stream.partition import Partition
 from streamgda.stream.results import Reject
 
@@ -37,6 +38,7 @@ class Diagnosis:
         self._fields, self._predictor, self._labels_topic = fields, predictor, labels_topic
         self._first_reject: Reject | None = None
         self._first_bad_label: Reject | None = None
+        self._not_a_class: Reject | None = None
         self._bad_labels = 0
         self._has_features = False
 
@@ -44,6 +46,8 @@ class Diagnosis:
         if len(self.names) < _MAX_NAMES:
             self.names |= dict.fromkeys(names)
         for reject in rejects:
+            if reject.kind == NOT_A_CLASS:
+                self._not_a_class = reject
             self._first_reject = self._first_reject or reject
             if self._labels_topic and reject.position.topic == self._labels_topic:
                 self._first_bad_label = self._first_bad_label or reject
@@ -55,6 +59,8 @@ class Diagnosis:
 
     def check(self, partitions: Sequence[Partition], final: bool) -> None:
         total = sum((partition.counters for partition in partitions), Counters())
+        if self._not_a_class and all(p.guard.is_young for p in partitions if p.guard.classes):
+            raise LimitError(self._not_a_class.reason)
         enough = 1 if final else PATIENCE
         if total.rejected >= enough and not total.predicted and not total.labels:
             first = self._first_reject
@@ -73,6 +79,28 @@ class Diagnosis:
             trained = any(model.samples for p in partitions for model in p.models.values())
             if (total.anonymous == total.predicted and not trained) or self._misspelt_target():
                 raise self.no_target()
+
+    def conclude(self, partition: Partition, declared: bool) -> None:
+        """Raise if a whole stream, which has ended, could teach nothing or the wrong thing."""
+        counters = partition.counters
+        if not counters.labels:
+            raise self.no_target()
+        if not counters.learned and partition.waiting.held:
+            raise UnusableStreamError(
+                "nothing was learnt: with a default label, a sample is learnt when its wait ends, "
+                "and the stream is shorter than --max-wait"
+            )
+        if not counters.learned:
+            evicted = counters.reasons.get("evicted_sample")
+            remedy = (
+                "raise --max-waiting" if evicted else "name the field that they share with --id"
+            )
+            remedy = "raise --max-wait" if "late_label" in counters.reasons else remedy
+            raise UnusableStreamError(
+                f"none of {counters.labels:,} labels found a sample with the same id; {remedy}"
+            )
+        if not declared:
+            partition.guard.check_whole(self._fields.target)
 
     def _check_features(self, model: Model) -> None:
         if self._has_features or not self.names or model.settings["sparse"]:

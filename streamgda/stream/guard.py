@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from streamgda.data.limits import MAX_CLASSES, MAX_FEATURES
-from streamgda.data.steps import NO_LABEL
-from streamgda.errors import LimitError
+from streamgda.data.steps import NO_LABEL, Steps
+from streamgda.data.table import Table
+from streamgda.errors import LimitError, StreamGDAError
 from streamgda.events.documents import listed
 from streamgda.events.events import SAMPLE, Events, Problem, presence
+from streamgda.models.base import Model
 
 SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
+EARLIER = -1  # in place of a row: the sample that an earlier batch left in doubt
+NOT_A_CLASS = "not_a_class"
 _ALLOWANCE = 8  # times `max_new`: in one sparse event, or in all dense ones together
 _MANY_FRACTIONS = 24  # more than ratings in half stars have
 _MANY_NUMBERS = 256
@@ -21,131 +25,214 @@ _FEW = 10
 _FIRST_LOOK = 64
 
 
+@dataclass(frozen=True)
+class Policy:
+    max_new: int | None  # features in one event; with None, they are not looked at
+    sparse: bool
+    target: str
+    declared: bool  # whether the user vouches that the target's numbers are classes
+    has_prior: Callable[[Hashable], bool]
+
+
 @dataclass
 class Guard:
-    """Decides by the partition's own earlier events alone, so batches and workers agree."""
+    """Decides by the partition's own events alone, so batches and workers agree.
+
+    Among a stream's first samples, a wide one passes only if the next is wide too. If its batch
+    ends before the next, it is `doubted`: it is predicted, and must wait to be learnt.
+    """
 
     features: set[Hashable] = field(default_factory=set)
     classes: set[Hashable] = field(default_factory=set)
     samples: int = 0
     labels: int = 0
     settled_width: int = 0  # how many features the first samples had between them
+    wide: int = 0  # how many of the first samples were refused for their width
+    doubted: tuple[Hashable, ...] = ()  # the new features of the latest sample
 
-    def admit(
-        self, events: Events, max_new: int | None, sparse: bool, target: str, declared: bool
-    ) -> dict[int, Problem]:
-        """Why some events may not pass. With `max_new` of None, features are not looked at.
-
-        Raises LimitError if the target is no class. `declared` vouches that its numbers are.
-        """
+    def admit(self, events: Events, policy: Policy, last: bool) -> dict[int, Problem]:
+        """Why some events may not pass."""
         is_sample, labelled = events.kinds == SAMPLE, events.labels != NO_LABEL
-        new = _Novelties(events, self, sparse, max_new is not None)
-        samples, labels = self.samples + is_sample.cumsum(), self.labels + labelled.cumsum()
-        refused: dict[int, Problem] = {}
-        refused_samples = refused_labels = 0
-        for row, names, label in new:
-            problem, settled = None, samples[row] - refused_samples > SETTLED
-            if names and max_new is not None:
-                problem = self._too_wide(names, max_new, sparse, settled)
-            if label is not None and not problem:
-                problem = self._too_many_classes(
-                    int(labels[row]) - refused_labels, target, declared
-                )
+        refused = self._resolve_doubt(events, policy, last) if self.doubted else {}
+        done = 0
+        for row, names, label in _novelties(events, self, policy):
+            self.samples += int(np.count_nonzero(is_sample[done:row]))
+            self.labels += int(np.count_nonzero(labelled[done:row]))
+            problem = None if label is None else self._bad_class(label, policy)
+            if names and not problem:
+                problem = self._add_features(names, events, row, policy)
             if problem:
                 refused[row] = problem
-                refused_samples += int(is_sample[row])
-                refused_labels += int(labelled[row])
-                continue
-            self.features.update(names)
-            if not settled:
-                self.settled_width = len(self.features)
-            if label is not None:
+            elif label is not None:
                 self.classes.add(label)
-        self.samples += int(is_sample.sum()) - refused_samples
-        self.labels += int(labelled.sum()) - refused_labels
+            done = row + bool(problem)
+        self.samples += int(np.count_nonzero(is_sample[done:]))
+        self.labels += int(np.count_nonzero(labelled[done:]))
         return refused
 
-    def _too_wide(
-        self, names: list[Hashable], max_new: int, sparse: bool, settled: bool
+    def _add_features(
+        self, names: list[Hashable], events: Events, row: int, policy: Policy
     ) -> Problem | None:
-        known, first = len(self.features), self.settled_width
-        if known + len(names) > MAX_FEATURES:
-            remedy = f"past the limit of {MAX_FEATURES:,}; use --field or --ignore"
-        elif settled and len(names) > max(known, max_new * (_ALLOWANCE if sparse else 1)):
-            remedy = "at once; if they belong, raise --max-new-features"
-        elif settled and not sparse and known + len(names) > 2 * first + _ALLOWANCE * max_new:
-            remedy = (
+        assert policy.max_new is not None
+        known, first, settled = len(self.features), self.settled_width, self.samples >= SETTLED
+        allowance = _ALLOWANCE * policy.max_new
+        if known + len(names) > MAX_FEATURES and not policy.sparse:
+            return self._too_wide(
+                names, f"past the limit of {MAX_FEATURES:,}; use --field or --ignore"
+            )
+        if len(names) > max(known, allowance if policy.sparse else policy.max_new):
+            if settled:
+                return self._too_wide(names)
+            if not self._often_wide(1):
+                next_is_wide = self._often_wide(2) and _is_wide(events, row + 1, names, policy)
+                if next_is_wide is None:
+                    self.doubted = tuple(names)
+                    return None
+                if not next_is_wide:
+                    self.wide += 1
+                    return self._too_wide(names)
+        elif settled and not policy.sparse and known + len(names) > 2 * first + allowance:
+            return self._too_wide(
+                names,
                 f"where the stream began with {first:,}; use --ignore if field names hold ids, "
-                "--sparse if they are words, or else raise --max-new-features"
+                "--sparse if they are words, or else raise --max-new-features",
             )
-        else:
-            return None
-        some = listed(sorted(names, key=str), 3)
-        reason = f"{len(names):,} new features ({some}) would join {known:,} {remedy}"
-        return Problem("too_wide", reason)
+        self._accept(names, settled)
+        return None
 
-    def _too_many_classes(self, labels: int, target: str, declared: bool) -> Problem | None:
-        count = len(self.classes)
-        young = labels < SETTLED * count
-        if young and not declared and count in (_MANY_FRACTIONS, _MANY_NUMBERS):
-            self._refuse_quantity(labels - 1, target, whole_numbers=count == _MANY_NUMBERS)
-        if count < MAX_CLASSES:
-            return None
-        if young:
-            raise LimitError(
-                f"the target {target!r} has more than {MAX_CLASSES:,} different values in its "
-                f"first {labels:,} labels, which is past the limit on classes. Is it an id?"
+    def _often_wide(self, more: int) -> bool:
+        """Whether, with so many more, wide samples would be several and a third of all."""
+        wide = self.wide + more
+        return wide >= 2 and 2 * wide >= self.samples
+
+    def _resolve_doubt(self, events: Events, policy: Policy, last: bool) -> dict[int, Problem]:
+        names = list(self.doubted)
+        passes = self.samples == 1 if last else _is_wide(events, 0, names, policy)
+        if passes is None:
+            return {}
+        self.doubted = ()
+        if passes:
+            self._accept(names, settled=False)
+            return {}
+        self.samples, self.wide = self.samples - 1, self.wide + 1
+        return {EARLIER: self._too_wide(names)}
+
+    def _accept(self, names: list[Hashable], settled: bool) -> None:
+        """Sparse input has a long tail of rare words, so those past the limit are left out."""
+        self.features.update(sorted(names, key=str)[: max(0, MAX_FEATURES - len(self.features))])
+        if not settled:
+            self.settled_width = len(self.features)
+
+    def _too_wide(
+        self,
+        names: list[Hashable],
+        remedy: str = "at once; if they belong, raise --max-new-features",
+    ) -> Problem:
+        some, known = listed(sorted(names, key=str), 3), len(self.features)
+        return Problem(
+            "too_wide", f"{len(names):,} new features ({some}) would join {known:,} {remedy}"
+        )
+
+    def _bad_class(self, label: Hashable, policy: Policy) -> Problem | None:
+        if not policy.has_prior(label):
+            return Problem(
+                "bad_label", f"the label {label!r:.60} is not among the priors (--prior)"
             )
-        return Problem("too_many_classes", f"a new class is past the limit of {MAX_CLASSES:,}")
+        count = len(self.classes)
+        if self.is_young and count >= MAX_CLASSES:
+            return Problem(
+                NOT_A_CLASS,
+                f"the target {policy.target!r} has more than {MAX_CLASSES:,} different values in "
+                f"its first {self.labels + 1:,} labels, which is past the limit on classes. "
+                "Is it an id?",
+            )
+        if count >= MAX_CLASSES:
+            return Problem("too_many_classes", f"a new class is past the limit of {MAX_CLASSES:,}")
+        if self.is_young and not policy.declared and count in (_MANY_FRACTIONS, _MANY_NUMBERS):
+            return self._quantity(policy.target, whole_numbers=count == _MANY_NUMBERS)
+        return None
+
+    @property
+    def is_young(self) -> bool:
+        """Whether the labels are too few for their classes to have proved themselves."""
+        return self.labels + 1 < SETTLED * len(self.classes)
 
     def check_whole(self, target: str) -> None:
         """A stream too short for the other checks is refused if hardly any label came twice."""
-        if len(self.classes) >= _FEW and self.labels < 2 * len(self.classes):
-            self._refuse_quantity(self.labels, target, whole_numbers=True)
+        few_repeats = len(self.classes) >= _FEW and self.labels < 2 * len(self.classes)
+        if few_repeats and (problem := self._quantity(target, whole_numbers=True)):
+            raise LimitError(problem.reason)
 
-    def _refuse_quantity(self, labels: int, target: str, whole_numbers: bool) -> None:
-        """Raise if the classes so far are fractions, or lie too far apart to be class numbers."""
+    def _quantity(self, target: str, whole_numbers: bool) -> Problem | None:
+        """The problem, if the classes so far are fractions or too far apart to be class numbers."""
         numbers = sorted(label for label in self.classes if isinstance(label, int | float))
         fractions = [number for number in numbers if isinstance(number, float)]
         mostly_numbers = 2 * len(numbers) > len(self.classes)
         spread = whole_numbers and mostly_numbers and numbers[-1] - numbers[0] > MAX_CLASSES
-        if spread or 4 * len(fractions) > len(self.classes):
-            raise LimitError(
-                f"the target {target!r} is a quantity, not a class: {labels:,} labels hold "
-                f"{len(numbers):,} different numbers from {numbers[0]} to {numbers[-1]}. Group "
-                "them into ranges, or if each is a class, name the target in --categorical."
-            )
+        if not spread and 4 * len(fractions) <= len(self.classes):
+            return None
+        return Problem(
+            NOT_A_CLASS,
+            f"the target {target!r} is a quantity, not a class: {self.labels:,} labels hold "
+            f"{len(numbers):,} different numbers from {numbers[0]} to {numbers[-1]}. Group "
+            "them into ranges, or if each is a class, name the target in --categorical.",
+        )
 
 
-class _Novelties:
-    """The rows of a batch that have a feature or a class which the guard does not know."""
+def unfit_steps(model: Model, table: Table, steps: Steps) -> dict[int, StreamGDAError]:
+    """The steps that the model cannot learn after those before them, and why."""
+    taken, errors = np.zeros(len(steps.rows), bool), {}
+    parts = [np.flatnonzero(steps.labels != NO_LABEL)]
+    while parts:
+        part = parts.pop()
+        taken[part] = True
+        try:
+            model.check(table, steps.take(taken))
+        except StreamGDAError as error:
+            taken[part] = False
+            if len(part) > 1:
+                parts += np.array_split(part, 2)[::-1]
+            else:
+                errors[int(part[0])] = error
+    return errors
 
-    def __init__(self, events: Events, guard: Guard, sparse: bool, with_features: bool) -> None:
-        self._guard, self._events = guard, events
-        names = [*events.table.numeric, *events.table.textual] if with_features else []
-        columns = [n for n, name in enumerate(names) if name not in guard.features]
-        self._names = [names[n] for n in columns]
-        self._present = np.zeros((len(events), 0), bool)
-        if columns:
-            is_sample = events.kinds == SAMPLE
-            self._present = presence(events.table, sparse)[:, columns] & is_sample[:, None]
 
-    def __iter__(self) -> Iterator[tuple[int, list[Hashable], Hashable | None]]:
-        """Each such row with its new features and class, as the guard stands when it is reached."""
-        guard, labels, classes = self._guard, self._events.labels, self._events.classes
-        start, stop = 0, _FIRST_LOOK
-        # Most novelties are in a stream's first rows, so look again at growing distances.
-        while start < len(labels):
-            new_class = np.array([*(label not in guard.classes for label in classes), False])
-            new_name = np.array([name not in guard.features for name in self._names], bool)
-            if not new_class.any() and not new_name.any():
-                return
-            novel = (self._present[start:stop] & new_name).any(axis=1) | new_class[
-                labels[start:stop]
-            ]
-            for row in (start + np.flatnonzero(novel)).tolist():
-                columns = np.flatnonzero(self._present[row] & new_name).tolist()
-                names = [self._names[n] for n in columns if self._names[n] not in guard.features]
-                is_new = labels[row] != NO_LABEL and classes[labels[row]] not in guard.classes
-                yield row, names, classes[labels[row]] if is_new else None
-            start, stop = stop, 4 * stop
+def _is_wide(events: Events, start: int, names: list[Hashable], policy: Policy) -> bool | None:
+    """Whether the next sample has about as many features as `names`; None if there is none."""
+    rows = start + np.flatnonzero(events.kinds[start:] == SAMPLE)[:1]
+    if not len(rows):
+        return None
+    return 4 * int(presence(events.table.take(rows), policy.sparse).sum()) >= len(names)
+
+
+def _novelties(
+    events: Events, guard: Guard, policy: Policy
+) -> Iterator[tuple[int, list[Hashable], Hashable | None]]:
+    """Each row with a feature or class that the guard does not know by then, and what is new."""
+    labels, classes, names = (
+        events.labels,
+        events.classes,
+        [*events.table.numeric, *events.table.textual],
+    )
+    ignores_new = policy.max_new is None or (policy.sparse and len(guard.features) >= MAX_FEATURES)
+    columns = [] if ignores_new else [n for n, x in enumerate(names) if x not in guard.features]
+    if not columns and guard.classes.issuperset(classes):
+        return
+    names, present = [names[n] for n in columns], np.zeros((len(events), 0), bool)
+    if columns:
+        is_sample = events.kinds == SAMPLE
+        present = presence(events.table, policy.sparse)[:, columns] & is_sample[:, None]
+    start, stop = 0, _FIRST_LOOK
+    # Most novelties are in a stream's first rows, so look again at growing distances.
+    while start < len(labels):
+        new_class = np.array([*(label not in guard.classes for label in classes), False])
+        new_name = np.array([name not in guard.features for name in names], bool)
+        if not new_class.any() and not new_name.any():
+            return
+        novel = (present[start:stop] & new_name).any(axis=1) | new_class[labels[start:stop]]
+        for row in (start + np.flatnonzero(novel)).tolist():
+            found = map(names.__getitem__, np.flatnonzero(present[row] & new_name).tolist())
+            is_new = labels[row] != NO_LABEL and classes[labels[row]] not in guard.classes
+            new_names = [name for name in found if name not in guard.features]
+            yield row, new_names, classes[labels[row]] if is_new else None
+        start, stop = stop, 4 * stop

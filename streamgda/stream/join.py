@@ -1,169 +1,210 @@
-"""Joining labels to their samples by id, within one batch and across batches."""
+"""The rules by which a label finds its sample, one event at a time."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Mapping
+from math import inf
 from zlib import crc32
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
-from streamgda.data.steps import NO_LABEL, Predictions, Steps
-from streamgda.data.table import Table
-from streamgda.events.decoder import Decoder
-from streamgda.events.events import LABEL, SAMPLE, Events, read_id
-from streamgda.stream.packing import Packed, from_rows, pack, pack_features, to_rows
-from streamgda.stream.partition import Partition
+from streamgda.data.steps import NO_LABEL
+from streamgda.events.blocks import Record
+from streamgda.events.events import Position, Problem
+from streamgda.stream import waiting as limits
+from streamgda.stream.counters import Counters
+from streamgda.stream.results import Reject
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import MAX_SETTLED, Entry
+from streamgda.stream.waiting import Entry, Waiting
 
-_decode = msgspec.msgpack.Decoder().decode
+DOUBTED = "\0doubted"  # among the held labels: the record and the id of the sample in doubt
+OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits
+
+_CAUSES = {
+    "expired": Problem("late_label", "was dropped: it had waited longer than --max-wait"),
+    "defaulted": Problem("late_label", "was given the default label at the end of --max-wait"),
+    "evicted": Problem("evicted_sample", "was dropped for lack of room: see --max-waiting"),
+    "unseen": Problem(
+        "no_sample",
+        "was not found. It never came, was rejected, has another id (see --id), or is in "
+        "another partition",
+    ),
+}
 
 
 class Join:
-    """One batch's pass over a partition's waiting table. Events are taken strictly in order.
+    """Works on a partition's waiting table, and collects what is to be learnt and rejected.
 
-    The events are its own copy, whose kinds, labels and weights it rewrites into steps.
+    With a default label, every sample is learnt when its wait ends, whatever its label and however
+    soon that came. Otherwise the classes whose labels come first would seem commoner than they are.
     """
 
-    def __init__(self, events: Events, partition: Partition, rules: Rules, decoder: Decoder):
-        self._events, self._rules, self._decoder = events, rules, decoder
-        self._partition, self._counters = partition, partition.counters
-        self._waiting = partition.waiting
-        self._sources = np.arange(len(events))  # the event whose features each step takes
-        self._fresh: dict[str, int] = {}  # the rows of this batch's samples that wait
-        self._recalled: list[Entry] = []  # earlier samples; numbered on from the batch's rows
-        self._oldest = -np.inf  # nothing that waits is older
+    def __init__(self, waiting: Waiting, counters: Counters, rules: Rules, default: int) -> None:
+        self.waiting, self._counters = waiting, counters
+        self._default, self._most = default, rules.max_waiting
+        self.wait = 1000 * rules.max_wait
+        self.row = 0  # of the event at hand
+        self.now = -1
+        self.due = -inf  # no wait ends before this
+        self.of_rows = False  # whether ids name the rows of a database, and so are never reused
+        self.joined: list[tuple[int, Entry, int, float]] = []  # row, sample, label, weight
+        self.rejects: list[tuple[int, Reject]] = []  # each with the row that led to it
 
-    def match(self) -> None:
-        """Give each label's step its sample, and buffer whatever has to wait."""
-        events = self._events
-        unlabelled = (events.kinds == SAMPLE) & (events.labels == NO_LABEL)
-        takes_part = unlabelled | (events.kinds == LABEL)
-        times = self._clock()
-        if self._decoder.fields.id and (self._waiting or takes_part.any()):
-            takes_part |= events.kinds == SAMPLE  # a whole row may bring a waiting sample's label
-        rows = np.flatnonzero(takes_part)
-        keys = [] if events.ids is None else list(map(read_id, events.ids[rows]))
-        rows, keys = rows[np.flatnonzero(list(map(bool, keys)))], list(filter(None, keys))
-        buffered = rows[unlabelled[rows]]
-        self._counters.anonymous += int(unlabelled.sum()) - len(buffered)
-        if keys:
-            packed = iter(pack_features(events.table.take(buffered), self._decoder.sparse))
-            columns = rows, times[rows], events.kinds[rows], events.labels[rows]
-            for key, row, time, kind, label in zip(
-                keys, *(c.tolist() for c in columns), strict=True
-            ):
-                self._expire(time)
-                if label == NO_LABEL:
-                    self._take_sample(row, key, time, next(packed))
-                elif kind == LABEL or self._waiting.has_seen_sample(key):
-                    self._take_label(row, key, time, label)
-        self._expire(self._partition.time)
+    def knows(self, key: str) -> bool:
+        return key in self.waiting.samples.entries or self._learnt(key) is not None
 
-    def missed_any(self) -> bool:
-        """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
-        events, waiting = self._events, self._waiting.samples.entries
-        if self._counters.joined or not waiting or events.ids is None:
-            return False
-        rows = np.flatnonzero((events.kinds == SAMPLE) & (events.labels != NO_LABEL))
-        return any(read_id(value) in waiting for value in events.ids[rows[:100]])
+    def _holds(self, key: str) -> bool:
+        """Whether the sample must wait on although it has its label."""
+        return self._default != NO_LABEL or self._is_doubted(key)
 
-    def steps(self) -> tuple[Table, Steps, list[Packed], NDArray[np.int64]]:
-        """The new samples and then the recalled ones, the steps over them, what was predicted for
-        the recalled ones, and the event of each step.
-        """
-        events, recalled = self._events, self._recalled
-        is_sample = events.kinds == SAMPLE
-        table = events.table if is_sample.all() else events.table.take(np.flatnonzero(is_sample))
-        if recalled:
-            earlier, _ = self._decoder.table([_decode(entry.features) for entry in recalled])
-            table = Table.concat([table, earlier], self._decoder.sparse)
-        table_rows = np.concatenate([is_sample, np.ones(len(recalled), bool)]).cumsum() - 1
-        at = np.flatnonzero(is_sample | (events.labels != NO_LABEL))
-        rows, weights = table_rows[self._sources[at]], events.weights[at]
-        weights[np.isnan(weights)] = 1.0
-        steps = Steps(rows, is_sample[at], events.labels[at], weights, events.classes)
-        return table, steps, [from_rows([e.predictions for e in recalled])] if recalled else [], at
+    def _is_doubted(self, key: str) -> bool:
+        doubted = self.waiting.held.entries.get(DOUBTED)
+        return doubted is not None and doubted.cause == key
 
-    def keep(self, samples: NDArray[np.int64], predictions: Mapping[str, Predictions]) -> None:
-        """Store what was predicted for the samples that now wait."""
-        entries = self._waiting.samples.entries
-        if waits := {key: row for key, row in self._fresh.items() if key in entries}:
-            rows = np.searchsorted(samples, list(waits.values()))
-            packed = pack(predictions, rows, self._partition.layout)
-            for key, data in zip(waits, to_rows(packed), strict=True):
-                entries[key].predictions = data
-
-    def _clock(self) -> NDArray[np.int64]:
-        """The latest record time at each event."""
-        times, partition = self._events.times, self._partition
-        if times is None or not len(times):
-            return np.full(len(self._sources), partition.time)
-        times = np.maximum(np.maximum.accumulate(times), partition.time)
-        partition.time = int(times[-1])
-        return times
-
-    def _expire(self, now: int) -> None:
-        limit, waiting = now - 1000 * self._rules.max_wait, self._waiting
-        if self._oldest < limit:
-            self._counters.expired += waiting.samples.drop_older(limit)
-            self._counters.unmatched_labels += waiting.labels.drop_older(limit)
-            waiting.settled.drop_older(limit)
-            buffers = waiting.samples, waiting.labels, waiting.settled
-            self._oldest = min(now, *(buffer.oldest_time() for buffer in buffers))
-
-    def _take_sample(self, row: int, key: str, time: int, features: bytes) -> None:
-        waiting, counters = self._waiting, self._counters
-        if settled := waiting.settled.entries.get(key):
-            if settled.number == crc32(features):
-                counters.duplicate_samples += 1
+    def take_sample(self, key: str, sample: Entry) -> None:
+        waiting, samples = self.waiting, self.waiting.samples
+        if key in waiting.learnt.entries or key in samples.entries:
+            if self._is_repeat(key, sample):
+                self._counters.duplicate_samples += 1
                 return
-            waiting.settled.pop(key)  # the id is in use again, for another sample
-        if key in waiting.labels.entries and (early := waiting.labels.pop(key)):
-            counters.early_labels += 1
-            self._events.labels[row] = early.number
-            if early.weight == early.weight:
-                self._events.weights[row] = early.weight
-            self._settle(key, time, features)
-            return
-        if key in waiting.samples.entries:
-            waiting.samples.pop(key)
-            counters.duplicate_samples += 1
-        waiting.samples.put(key, self._entry(row, time, 0, features))
-        self._fresh[key] = row
-        counters.evicted += waiting.samples.drop_excess(self._rules.max_waiting)
+        elif key in waiting.dropped.entries:
+            waiting.dropped.pop(key)
+        samples.put(key, sample)
+        if key in waiting.labels.entries and (label := waiting.labels.pop(key)):
+            self._counters.early_labels += 1
+            self.take_label(key, label)
+        while len(samples.entries) > self._most or (waiting.is_full() and samples.entries):
+            self._counters.evicted += 1
+            self._drop(*samples.pop_oldest(), "evicted")
 
-    def _take_label(self, row: int, key: str, time: int, label: int) -> None:
-        events, waiting = self._events, self._waiting
-        events.kinds[row] = LABEL
-        if sample := waiting.samples.pop(key):
-            if key in self._fresh:
-                self._sources[row] = self._fresh.pop(key)
+    def _is_repeat(self, key: str, sample: Entry) -> bool:
+        """If not, the sample takes the place of the earlier one with its id."""
+        waiting = self.waiting
+        if learnt := self._learnt(key):
+            if learnt.number == crc32(sample.data):
+                return True
+        elif earlier := waiting.samples.entries.get(key):
+            if key not in waiting.held.entries:
+                self._counters.duplicate_samples += 1
+            elif earlier.data == sample.data:
+                return True
             else:
-                self._sources[row] = len(self._sources) + len(self._recalled)
-                self._recalled.append(sample)
-            if events.weights[row] != events.weights[row]:
-                events.weights[row] = sample.weight
-            self._settle(key, time, sample.features)
-            return
-        events.labels[row] = NO_LABEL
-        if key in waiting.settled.entries or key in waiting.labels.entries:
-            self._counters.duplicate_labels += 1
+                self._end_wait(key, earlier)
+            waiting.samples.pop(key)
+        waiting.learnt.pop(key)
+        return False
+
+    def join_at_once(self, key: str, label: int, weight: float) -> bool:
+        """The usual case, which needs no entry for the label. If False, use `take_label`."""
+        if self._default != NO_LABEL or self.waiting.held.entries:
+            return False
+        if sample := self.waiting.samples.pop(key):
+            self._counters.joined += 1
+            self._learn(key, sample, label, weight)
+        return sample is not None
+
+    def take_label(self, key: str, label: Entry) -> None:
+        waiting, counters = self.waiting, self._counters
+        gone = self._learnt(key) or waiting.dropped.entries.get(key)
+        if held := waiting.held.entries.get(key):
+            # A table's column often starts out as the default.
+            if self.of_rows and held.number == self._default != label.number:
+                waiting.held.pop(key)
+                waiting.held.put(key, label)
+            else:
+                counters.duplicate_labels += 1
+        elif sample := waiting.samples.entries.get(key):
+            counters.joined += 1
+            if self._holds(key):
+                waiting.held.put(key, label)
+            else:
+                waiting.samples.pop(key)
+                self._learn(key, sample, label.number, label.weight)
+        elif gone and gone.cause and (gone.cause, label.number) != ("defaulted", self._default):
+            self._unmatched(key, label, gone.cause)
+        elif gone or key in waiting.labels.entries:
+            counters.duplicate_labels += 1
         else:
-            waiting.labels.put(key, self._entry(row, time, label, b""))
-            self._counters.unmatched_labels += waiting.labels.drop_excess(self._rules.max_waiting)
+            labels = waiting.labels
+            labels.put(key, label)
+            while len(labels.entries) > self._most or labels.size > limits.MAX_BYTES // 2:
+                self._unmatched(*labels.pop_oldest(), "unseen")
 
-    def _entry(self, row: int, time: int, label: int, features: bytes) -> Entry:
-        records, weight = self._events.records, self._events.weights.item(row)
-        if records is None:
-            return Entry(time, None, None, weight, label, features)
-        record = records[row]
-        return Entry(time, sys.intern(record.topic), record.offset, weight, label, features)
+    def expire(self, limit: float, most: int) -> None:
+        """End the waits that began before `limit`, until `most` samples are to be learnt."""
+        samples, labels = self.waiting.samples, self.waiting.labels
+        while (oldest := samples.oldest_time()) < limit and len(self.joined) < most:
+            self._end_wait(*samples.pop_oldest())
+        self.due = min(self.now, oldest, self.expire_labels(limit) if labels else inf) + self.wait
 
-    def _settle(self, key: str, time: int, features: bytes) -> None:
-        self._counters.joined += 1
-        self._waiting.settled.put(key, Entry(time, number=crc32(features)))
-        self._waiting.settled.drop_excess(MAX_SETTLED)
+    def expire_labels(self, limit: float) -> float:
+        while (oldest := self.waiting.labels.oldest_time()) < limit:
+            self._unmatched(*self.waiting.labels.pop_oldest(), "unseen")
+        return oldest
+
+    def resolve_doubt(self, problem: Problem | None) -> None:
+        """Let the sample in doubt go on, or reject it."""
+        waiting = self.waiting
+        record = waiting.held.pop(DOUBTED)
+        assert record
+        key = record.cause or ""
+        if problem:
+            self.rejects.append((self.row, _reject(record, problem)))
+            waiting.samples.pop(key)
+            if (label := waiting.held.pop(key)) and (label.topic, label.offset) != (
+                record.topic,
+                record.offset,
+            ):
+                self._unmatched(key, label, "unseen")
+        elif key in waiting.held.entries and not self._holds(key):
+            sample = waiting.samples.pop(key)
+            assert sample
+            self._end_wait(key, sample)
+
+    def remember(self, key: str, checksum: int = 0, cause: str | None = None) -> None:
+        entry = Entry(self.now, None, None, 1.0, checksum, cause=cause)
+        self.waiting.learnt.remember(key, entry, inf if self.of_rows else limits.MAX_REMEMBERED)
+
+    def _learnt(self, key: str) -> Entry | None:
+        entry = self.waiting.learnt.entries.get(key)
+        may_be_reused = entry and not self.of_rows and entry.time < self.now - self.wait
+        return None if may_be_reused else entry
+
+    def _learn(
+        self, key: str, sample: Entry, label: int, weight: float, cause: str | None = None
+    ) -> None:
+        self.joined.append((self.row, sample, label, weight if weight == weight else sample.weight))
+        self.remember(key, crc32(sample.data), cause)
+
+    def _end_wait(self, key: str, sample: Entry) -> None:
+        may_learn = not self._is_doubted(key)
+        if may_learn and (label := self.waiting.held.pop(key)):
+            self._learn(key, sample, label.number, label.weight)
+        elif may_learn and self._default != NO_LABEL:
+            self._counters.defaulted += 1
+            self._learn(key, sample, self._default, sample.weight, "defaulted")
+        else:
+            self._counters.expired += 1
+            self._drop(key, sample, "expired")
+
+    def _drop(self, key: str, sample: Entry, cause: str) -> None:
+        self.waiting.dropped.remember(key, Entry(sample.time, cause=cause), limits.MAX_REMEMBERED)
+        if label := self.waiting.held.pop(key):
+            self._unmatched(key, label, cause)
+
+    def _unmatched(self, key: str, label: Entry, cause: str) -> None:
+        kind, fate = _CAUSES[cause]
+        self._counters.unmatched_labels += 1
+        sample = (
+            "its sample" if key.startswith(OWN_LABEL) else f"the sample with the id {key!r:.80}"
+        )
+        reject = _reject(label, Problem(kind, f"{sample} {fate}"))
+        self.rejects.append((self.row, reject._replace(id=key)))
+
+
+def _reject(entry: Entry, problem: Problem) -> Reject:
+    if entry.topic is None or entry.offset is None:
+        return Reject(Position(entry.offset), *problem)
+    record = Record(entry.topic, entry.partition or 0, entry.offset, entry.time, None, None)
+    if entry.data:  # format 1 kept no records
+        record = msgspec.msgpack.decode(entry.data, type=Record)
+    return Reject(Position(None, record.topic, record.partition, record.offset), *problem, record)

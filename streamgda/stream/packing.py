@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -51,6 +51,26 @@ def unpack(packed: Packed, layout: Layout) -> dict[str, tuple[Packed, Packed]]:
     return views
 
 
+def recall(
+    recalled: list[Packed], new: int, layout: Layout, classes: Sequence[Hashable]
+) -> dict[str, Predictions]:
+    """Predictions for a table's rows: blank for the `new` ones, and then the recalled ones."""
+    size = new + sum(map(len, recalled))
+    predictions, known = {}, np.full(size, len(classes))
+    for name, width in layout.items():
+        probabilities = np.zeros((size, len(classes) if width else 0))
+        votes = np.zeros((size, max(width - 1, 0), len(classes)))
+        predictions[name] = Predictions(classes, probabilities, np.empty_like(known), known, votes)
+    for packed in recalled:
+        rows, new = slice(new, new + len(packed)), new + len(packed)
+        for name, (best, chances) in unpack(packed, layout).items():
+            predictions[name].best[rows] = best
+            if layout[name]:
+                predictions[name].probabilities[rows, : chances.shape[2]] = chances[:, 0]
+                predictions[name].votes[rows, :, : chances.shape[2]] = chances[:, 1:]
+    return predictions
+
+
 def repack(packed: Packed, old: Layout, new: Layout) -> Packed:
     """The same predictions for other models. One that was not there has predicted nothing."""
     classes = (packed.shape[1] - len(old)) // sum(old.values())
@@ -61,6 +81,10 @@ def repack(packed: Packed, old: Layout, new: Layout) -> Packed:
         if shared := min(old.get(name, 0), new[name]):
             chances[:, :shared] = before[name][1][:, :shared]
     return moved
+
+
+def blank_row(layout: Layout, classes: int) -> bytes:
+    return bytes(8 * (len(layout) + classes * sum(layout.values())))
 
 
 def to_rows(packed: Packed) -> list[bytes]:

@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
-from streamgda.data.values import read_label
+from streamgda.data.values import ValueRule
 from streamgda.errors import BadValueError, ModelFileError
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
 from streamgda.models.settings import MUTABLE
 from streamgda.stream.baselines import BASELINES, Baselines
+from streamgda.stream.clock import Clock
 from streamgda.stream.counters import Counters
 from streamgda.stream.drift.monitor import Monitor
 from streamgda.stream.guard import Guard
@@ -38,17 +37,31 @@ class Classes:
     def __init__(self, labels: Iterable[Hashable] = ()) -> None:
         self.labels: list[Hashable] = []
         self._numbers: dict[Hashable, int] = {}
+        self._read = 0  # how many of the labels have been read as an event would spell them
         self.number(labels)
 
-    def number(self, labels: Iterable[Hashable]) -> NDArray[np.int64]:
+    def number(self, labels: Iterable[Hashable]) -> list[int]:
         known = self._numbers
-        return np.array([known[x] if x in known else self._add(x) for x in labels], np.int64)
+        return [known[x] if x in known else self._add(x) for x in labels]
+
+    def spelling(self, label: Hashable) -> Hashable:
+        return self.labels[self._numbers[label]] if label in self._numbers else label
+
+    def read_as(self, rule: ValueRule, target: str) -> None:
+        """Know each label also by the spelling that it would have in an event."""
+        for number in range(self._read, len(self.labels)):
+            with suppress(BadValueError):
+                self._numbers.setdefault(rule.label(target, self.labels[number]), number)
+        self._read = len(self.labels)
 
     def _add(self, label: Hashable) -> int:
         number = self._numbers[label] = len(self.labels)
         self.labels.append(label)
-        self._numbers.setdefault(_as_in_events(label), number)
         return number
+
+
+def _clocks() -> tuple[Clock, Clock]:
+    return Clock(), Clock()
 
 
 @dataclass(eq=False)
@@ -64,7 +77,7 @@ class Partition:
     guesses: Baselines = field(default_factory=Baselines)
     counters: Counters = field(default_factory=Counters)
     version: int = 0  # the stream-wide count of learnt samples that its models have aged to
-    time: int = -1  # the latest record time
+    clocks: tuple[Clock, Clock] = field(default_factory=_clocks)  # of samples and of labels
     waiting: Waiting = field(default_factory=Waiting)
     monitor: Monitor = field(default_factory=Monitor)
 
@@ -73,20 +86,13 @@ class Partition:
         """A partition that goes on from `models`, or one that knows only their names for things."""
         first = next(iter(models.values()))
         classes = [label for model in models.values() for label in model.classes]
-        priors = first.settings["priors"]
         features = {name for m in models.values() for name in (*m.features, *m.categories)}
         return cls(
             models={name: model if seeded else model.clone() for name, model in models.items()},
             scores={name: Score() for name in models},
             baselines={name: Score() for name in BASELINES},
-            classes=Classes([*classes, *(priors if isinstance(priors, Mapping) else ())]),
-            guard=Guard(
-                features,
-                {*map(_as_in_events, classes)},
-                first.samples,
-                first.samples,
-                len(features),
-            ),
+            classes=Classes(classes),
+            guard=Guard(features, {*classes}, first.samples, first.samples, len(features)),
             layout=layout_of(models),
         )
 
@@ -121,7 +127,7 @@ class Partition:
 
     def to_bytes(self) -> bytes:
         """Everything but the waiting table, which has a journal of its own."""
-        features, classes, *counts = vars(self.guard).values()
+        features, classes, *rest = vars(self.guard).values()
         return msgspec.msgpack.encode(
             _Stored(
                 format=FORMAT,
@@ -129,13 +135,13 @@ class Partition:
                 scores={name: score.to_bytes() for name, score in self.scores.items()},
                 baselines={name: score.to_bytes() for name, score in self.baselines.items()},
                 classes=self.classes.labels,
-                guard=[[*features], [*classes], *counts],
+                guard=[[*features], [*classes], *rest],
                 layout=self.layout,
                 monitor=self.monitor.to_bytes(),
                 guesses=self.guesses,
                 counters=self.counters,
                 version=self.version,
-                time=self.time,
+                clocks=self.clocks,
             )
         )
 
@@ -148,19 +154,19 @@ class Partition:
         if stored.format == 1:
             stored.layout = {name: _WIDTHS_1.get(name.split("-")[0], 1) for name in stored.models}
             stored.layout |= dict.fromkeys(BASELINES, 0)
-        features, classes, *counts = hashable(stored.guard)
+        features, classes, *rest = hashable(stored.guard)
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
             scores=_load_scores(stored.scores, hashable(stored.classes)),
             baselines=_load_scores(stored.baselines, hashable(stored.classes)),
             classes=Classes(hashable(stored.classes)),
-            guard=Guard({*features}, {*classes}, *counts),
+            guard=Guard({*features}, {*classes}, *rest),
             layout=stored.layout,
             monitor=Monitor.from_bytes(stored.monitor) if stored.monitor else Monitor(),
             guesses=stored.guesses,
             counters=stored.counters,
             version=stored.version,
-            time=stored.time,
+            clocks=stored.clocks,
         )
 
 
@@ -195,11 +201,11 @@ class _Stored(msgspec.Struct, rename={"guard": "gate", "version": "clock"}):
     guesses: Baselines
     counters: Counters
     version: int
-    time: int
     # What follows is new in format 2.
     format: int = 1
     monitor: bytes = b""
     layout: Layout = msgspec.field(default_factory=dict)
+    clocks: tuple[Clock, Clock] = msgspec.field(default_factory=_clocks)
 
 
 def _load_scores(stored: dict[str, Any], classes: Sequence[Hashable]) -> dict[str, Score]:
@@ -207,9 +213,3 @@ def _load_scores(stored: dict[str, Any], classes: Sequence[Hashable]) -> dict[st
         name: Score.from_bytes(x) if isinstance(x, bytes) else Score.from_version_1(x, classes)
         for name, x in stored.items()
     }
-
-
-def _as_in_events(label: Hashable) -> Hashable:
-    with suppress(BadValueError):
-        return read_label(label)
-    return label

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -13,20 +14,22 @@ from numpy.typing import NDArray
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table, first_rows
 from streamgda.data.values import ValueRule
-from streamgda.errors import LimitError, SettingsError
+from streamgda.errors import LimitError, SettingsError, StreamGDAError
 from streamgda.events.blocks import Block
 from streamgda.events.codecs import Schemas
 from streamgda.events.decoder import Decoder
-from streamgda.events.events import LABEL, REJECTED, TOMBSTONE, Events
+from streamgda.events.events import REJECTED, TOMBSTONE, Events, Problem
 from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
+from streamgda.stream.counters import Counters
 from streamgda.stream.delay import Delay
 from streamgda.stream.diagnosis import Diagnosis
 from streamgda.stream.drift.monitor import Traffic
-from streamgda.stream.join import Join
-from streamgda.stream.packing import Layout, Packed, layout_of, unpack
-from streamgda.stream.partition import Partition, merge_parts, stream_version
+from streamgda.stream.guard import EARLIER, NOT_A_CLASS, Policy, unfit_steps
+from streamgda.stream.packing import layout_of, recall
+from streamgda.stream.partition import Classes, Partition, merge_parts, stream_version
+from streamgda.stream.planner import Planner, mark_updates
 from streamgda.stream.results import Reject, Result
 from streamgda.stream.rules import Rules
 
@@ -47,6 +50,8 @@ class Processor:
 
     How a stream is cut into batches changes nothing but rounding. With `learn` off, samples are
     only predicted, and scored if they carry their label. `delay` is for a single partition.
+    A `live` processor raises for nothing that an event holds. Another stops at a target that is no
+    class, and at a model that would pass its limits.
     """
 
     def __init__(
@@ -58,17 +63,18 @@ class Processor:
         labels_topic: str | None = None,
         delay: int = 0,
         schemas: Schemas | None = None,
+        live: bool = False,
     ) -> None:
         rule = _value_rule(models)
         self.sparse = rule.sparse
         self.seconds = dict.fromkeys(models, 0.0)  # spent in each model
         self.models = self._starting = dict(models)
-        self.fields, self.rules, self.learn = fields, rules or Rules(), learn
+        self.fields, self.rules, self.learn, self.live = fields, rules or Rules(), learn, live
         self.version = 0  # samples that the whole stream has learnt
         self.diagnosis = Diagnosis(fields, None if learn else self._first_model, labels_topic)
-        self._decoder = Decoder(fields, rule, labels_topic, schemas)
-        self._decoder.read_for(self.models.values())
-        self.notes = self._decoder.notes
+        self.decoder = Decoder(fields, rule, labels_topic, schemas)
+        self.decoder.read_for(self.models.values())
+        self.notes = self.decoder.notes
         self._delay = Delay(delay, self.sparse) if delay else None
         self._layout = layout_of(models)
 
@@ -87,168 +93,217 @@ class Processor:
         alone = len(partitions) == 1
         self.models = partitions[0].models if alone else merge_parts(partitions)
         self._layout = layout_of(self.models)
-        self._decoder.read_for(self.models.values())
+        self.decoder.read_for(self.models.values())
 
     def decode(self, block: Block) -> Iterator[Events]:
         """A block's events, in batches that are small enough to process."""
-        for events in self._decoder.decode(block):
+        for events in self.decoder.decode(block):
             classes = len(events.classes) + max(len(m.classes) for m in self.models.values())
-            size = max(64, _MAX_CHANCES // (sum(self._layout.values()) * classes or 1))
+            cells = sum(self._layout.values()) * classes or 1
+            if self.sparse:  # each label may bring a sample with words of its own
+                cells = max(cells, len(self._first_model().features) // 4)
+            size = max(64, _MAX_CHANCES // cells)
             for start in range(0, len(events), size):
                 yield events.between(start, start + size)
 
     def process(self, events: Events, partition: Partition, last: bool = False) -> Result:
-        """Take a partition's next events. The `last` batch lets delayed labels in.
+        """Take a partition's next events. With `last`, the stream ends.
 
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
-        partition.use_layout(self._layout)
-        admitted, rejects = self._admit(events, partition)
-        join = Join(admitted, partition, self.rules, self._decoder)
+        default = self._prepare(partition)
+        admitted, problems = self._admit(events, partition, last)
+        arrived = admitted.labels.copy()
+        planner = Planner(admitted, partition, self.rules, self.decoder, default)
         if self.learn:
-            join.match()
-            self.diagnosis.missed_join = self.diagnosis.missed_join or join.missed_any()
-        table, joined, recalled, at = join.steps()
-        samples, steps = at[joined.predict], joined
+            planner.match(problems.pop(EARLIER, None))
+            self.diagnosis.missed_join = self.diagnosis.missed_join or planner.missed_any()
+        if self.learn and last:
+            planner.finish()
+        table, planned, recalled, at = planner.steps()
+        samples, steps = at[planned.predict], planned
         if self._delay:
-            table, steps, held = self._delay.reorder(table, joined, last)
+            table, steps, held = self._delay.reorder(table, planned, last)
             recalled, at = recalled + held, np.append(0, samples)[steps.predict.cumsum()]
         learns = steps.labels != NO_LABEL
         seen = (learns.cumsum() - learns)[steps.predict]  # labels before each prediction
         labelled, versions = steps.take(learns), self.version + seen * self.learn
-        guesses = partition.guesses.run(labelled.labels, seen)
-        answers, predictions = self._run(table, steps, recalled, guesses, partition)
-        join.keep(samples, predictions)
+        predictions = recall(recalled, len(samples), self._layout, steps.classes)
+        for name, best in zip(BASELINES, partition.guesses.run(labelled.labels, seen), strict=True):
+            predictions[name].best[: len(best)] = best
+        answers, unfit = self._run(table, steps, predictions, len(samples), partition)
+        planner.keep(samples, predictions)
         if self._delay and not last:
-            self._delay.keep(table, joined, predictions, self._layout)
+            self._delay.keep(table, planned, predictions, self._layout)
         scored = _score(labelled, predictions, partition)
-        _watch(
-            admitted,
-            samples,
-            labelled,
-            next(iter(scored.values())),
-            at[learns],
-            partition,
-            self.sparse,
-        )
-        unanswered = next(iter(answers.values())).best == NO_LABEL
-        partition.counters.predicted += len(samples)
-        partition.counters.unanswered += int(np.count_nonzero(unanswered))
-        return Result(
+        problems |= {int(at[step]): problem for step, problem in unfit.items()}
+        rejects = _rejects(events, problems, planner.join.rejects)
+        result = Result(
             events, rejects, table, samples, versions, answers, labelled, scored, at[learns]
         )
+        self._watch(result, arrived, partition)
+        self._count(result, partition.counters)
+        return result
 
-    def flush(self, partition: Partition) -> Result:
-        """End the stream: learn the labels that are still delayed."""
-        return self.process(next(self._decoder.decode([])), partition, last=True)
+    def flush(self, partition: Partition) -> Iterator[Result]:
+        """End the stream: learn what may still be learnt, and reject the labels that still wait."""
+        waiting = -1
+        while waiting != (waiting := len(partition.waiting.samples)):
+            yield self.process(next(self.decoder.decode([])), partition, last=True)
+        partition.counters.never_labelled = waiting
 
     def check_usable(self, partitions: Sequence[Partition], final: bool = False) -> None:
         """Raise if the events so far, or with `final` all there are, were of no use."""
         self.diagnosis.check(partitions, final)
 
-    def _admit(self, events: Events, partition: Partition) -> tuple[Events, list[Reject]]:
-        """A copy of the events without what the guard refuses, in the partition's classes."""
-        guard, counters, target = partition.guard, partition.counters, self.fields.target
-        max_new = self.rules.max_new_features if self.learn else None
-        declared = target in self._decoder.categorical
-        refused = guard.admit(events, max_new, self._decoder.sparse, target, declared)
-        kinds, codes = events.kinds.copy(), events.labels.copy()
-        kinds[list(refused)], codes[list(refused)] = REJECTED, NO_LABEL
-        admitted, _ = first_rows(codes, len(events.classes))
+    def _prepare(self, partition: Partition) -> int:
+        """Bring the partition in line with the models. Return the number of the default label."""
+        classes, target = partition.classes, self.fields.target
+        partition.use_layout(self._layout)
+        for model in self.models.values():  # a merge also has the classes of other partitions
+            classes.number([*model.classes, *_priors(model)])
+        classes.read_as(self.decoder.rule, target)
+        if self.rules.default_label is None or not self.learn:
+            return NO_LABEL
+        label = self.decoder.rule.label(target, self.rules.default_label)
+        if label is None or not self._has_prior(classes, label):
+            why = "means a missing value" if label is None else "is not among the priors"
+            raise SettingsError(f"the default label {self.rules.default_label!r} {why}")
+        return classes.number([label])[0]
+
+    def _has_prior(self, classes: Classes, label: Hashable) -> bool:
+        given = filter(None, map(_priors, self.models.values())) if self.learn else ()
+        return all(classes.spelling(label) in priors for priors in given)
+
+    def _admit(
+        self, events: Events, partition: Partition, last: bool
+    ) -> tuple[Events, dict[int, Problem]]:
+        """A copy of the events in the partition's classes, and why some cannot be used."""
+        kinds, codes, target = events.kinds.copy(), events.labels, self.fields.target
         numbers = np.full(len(events.classes) + 1, NO_LABEL)
-        numbers[admitted] = partition.classes.number(events.classes[code] for code in admitted)
-        records: Any = events.records
-        problems = sorted((events.problems | refused).items())
-        rejects = [Reject(events.position(n), *why, records and records[n]) for n, why in problems]
+        own = replace(events, kinds=kinds, labels=codes.copy())
+        if events.changes is not None:
+            partition.counters.updates += mark_updates(own)
+        policy = Policy(
+            self.rules.max_new_features if self.learn else None,
+            self.sparse,
+            target,
+            target in self.decoder.categorical,
+            partial(self._has_prior, partition.classes),
+        )
+        refused = partition.guard.admit(own, policy, last)
+        for row, problem in refused.items():
+            if problem.kind == NOT_A_CLASS and not self.live:
+                raise LimitError(problem.reason)
+            if row != EARLIER:
+                kinds[row], own.labels[row] = REJECTED, NO_LABEL
+        used, _ = first_rows(own.labels, len(events.classes))
+        numbers[used] = partition.classes.number(map(events.classes.__getitem__, used))
+        labels = numbers[own.labels]
+        partition.counters.labels += int(np.count_nonzero(labels != NO_LABEL))
+        own = replace(own, labels=labels, classes=partition.classes.labels)
+        return own, events.problems | refused
+
+    def _watch(self, result: Result, arrived: NDArray[np.int64], partition: Partition) -> None:
+        """Show the batch to the drift monitor. `arrived` is each event's own label."""
+        events, labelled = result.events, result.labelled
+        best = next(iter(result.scored.values())).best
+        answered, wrong = best != NO_LABEL, best != labelled.labels
+        outcomes = arrived, labelled.classes, result.scored_at[answered], wrong[answered]
+        traffic = Traffic(events.table, result.rows, *outcomes, self.sparse, events.position)
+        if len(events):
+            partition.monitor.observe(partition.counters.events + 1, traffic)
+
+    def _count(self, result: Result, counters: Counters) -> None:
+        events, best = result.events, next(iter(result.answers.values())).best
         counters.events += len(events)
-        counters.labels += int((codes != NO_LABEL).sum())
-        counters.tombstones += int((kinds == TOMBSTONE).sum())
-        counters.rejected += len(rejects)
-        for reject in rejects:
+        counters.tombstones += int(np.count_nonzero(events.kinds == TOMBSTONE))
+        counters.predicted += len(best)
+        counters.unanswered += int(np.count_nonzero(best == NO_LABEL))
+        counters.rejected += len(result.rejects)
+        for reject in result.rejects:
             counters.reasons[reject.kind] = counters.reasons.get(reject.kind, 0) + 1
-        self.diagnosis.add(events.names, rejects)
-        labels = numbers[codes]
-        if not self.learn:
-            labels[kinds == LABEL] = NO_LABEL
-        columns: dict[str, Any] = {"kinds": kinds, "weights": events.weights.copy()}
-        return replace(events, labels=labels, classes=partition.classes.labels, **columns), rejects
+        self.diagnosis.add(events.names, result.rejects)
 
     def _run(
         self,
         table: Table,
         steps: Steps,
-        recalled: list[Packed],
-        guesses: NDArray[np.int64],
+        predictions: Mapping[str, Predictions],
+        new: int,
         partition: Partition,
-    ) -> tuple[dict[str, Predictions], dict[str, Predictions]]:
-        """Take the steps with every model. Return its answers for the new rows, and the
-        predictions of models and baselines for every row, in the partition's classes.
+    ) -> tuple[dict[str, Predictions], dict[int, Problem]]:
+        """Take the steps with every model, and fill in the predictions for the `new` rows.
+
+        Return those as each model gave them, and the steps that a model had no room for.
         """
         if not self.learn:
-            steps = replace(steps, labels=np.full_like(steps.labels, NO_LABEL))
-        learns = steps.labels != NO_LABEL
-        if learned := int(np.count_nonzero(learns)):
+            steps = _without_labels(steps, slice(None))
+        if learned := int(np.count_nonzero(steps.labels != NO_LABEL)):
             partition.age_to(self.version)
-        for model in self.models.values():  # a merge also has the classes of other partitions
-            partition.classes.number(model.classes)
-        new = guesses.shape[1]
-        predictions = _recall(recalled, new, self._layout, partition.classes.labels)
-        answers = {}
-        for name, known in predictions.items():
-            if name in self.models:
-                votes = known.votes if recalled and known.votes.size else None
-                answer = self._answer(name, table, replace(steps, votes=votes), partition)
-                answers[name] = answer.take(slice(new))
-                _fill(known, answers[name], partition.classes.number(answer.classes))
+        answers: dict[str, Predictions] = {}
+        unfit: dict[int, Problem] = {}
+        for name, model in self.models.items():
+            known, part, started = predictions[name], partition.models[name], perf_counter()
+            own = replace(steps, votes=known.votes) if known.votes.size else steps
+            if model is part:
+                answer, problems = self._fit(name, part, table, own)
             else:
-                known.best[:new] = guesses[BASELINES.index(name)]
-        for name, part in partition.models.items() if learned else ():
-            if part is not self.models[name]:
-                votes = predictions[name].votes if part.voters else None
-                learning = replace(steps.take(learns), predict=np.zeros(learned, bool), votes=votes)
-                part.run(table, learning)
+                try:
+                    answer = model.run(table, own)
+                except StreamGDAError:  # a merge can be full where no part is, until it is replaced
+                    answer = model.run(table, _without_labels(own, slice(None)))
+            self.seconds[name] += perf_counter() - started
+            answers[name] = answer.take(slice(new))
+            _fill(known, answers[name], partition.classes.number(answer.classes))
+            if model is not part:
+                learning = replace(own, predict=np.zeros_like(own.predict))
+                problems = self._fit(name, part, table, learning)[1] if learned else {}
+            if len(answers) == 1:
+                partition.counters.learned += learned - len(problems)
+            unfit |= problems
         if learned:
-            partition.counters.learned += learned
             partition.version = self.version = partition.version + learned
-        return answers, predictions
+        return answers, unfit
 
-    def _answer(self, name: str, table: Table, steps: Steps, partition: Partition) -> Predictions:
-        model, started = self.models[name], perf_counter()
+    def _fit(
+        self, name: str, model: Model, table: Table, steps: Steps
+    ) -> tuple[Predictions, dict[int, Problem]]:
         try:
-            answer = model.run(table, steps)
-        except LimitError:
-            if model is partition.models[name]:
+            return model.run(table, steps), {}
+        except StreamGDAError:
+            if not self.live:
                 raise
-            # A merge can be full where no part is. It answers as it stands until it is replaced.
-            answer = model.run(table, replace(steps, labels=np.full_like(steps.labels, NO_LABEL)))
-        self.seconds[name] += perf_counter() - started
-        return answer
+        errors = unfit_steps(model, table, steps)
+        problems = {n: Problem("not_learnt", f"{name}: {error}") for n, error in errors.items()}
+        return model.run(table, _without_labels(steps, list(errors))), problems
 
 
-def _recall(
-    recalled: list[Packed], new: int, layout: Layout, classes: Sequence[Hashable]
-) -> dict[str, Predictions]:
-    """Predictions for a table's rows: blank for the `new` ones, and then the recalled ones."""
-    size = new + sum(map(len, recalled))
-    predictions, known = {}, np.full(size, len(classes))
-    for name, width in layout.items():
-        probabilities = np.zeros((size, len(classes) if width else 0))
-        votes = np.zeros((size, max(width - 1, 0), len(classes)))
-        predictions[name] = Predictions(classes, probabilities, np.empty_like(known), known, votes)
-    for packed in recalled:
-        rows, new = slice(new, new + len(packed)), new + len(packed)
-        for name, (best, chances) in unpack(packed, layout).items():
-            predictions[name].best[rows] = best
-            if layout[name]:
-                predictions[name].probabilities[rows, : chances.shape[2]] = chances[:, 0]
-                predictions[name].votes[rows, :, : chances.shape[2]] = chances[:, 1:]
-    return predictions
+def _priors(model: Model) -> Mapping[Hashable, float]:
+    return model.priors if isinstance(model.priors, Mapping) else {}
 
 
-def _fill(blank: Predictions, answer: Predictions, numbers: NDArray[np.int64]) -> None:
+def _rejects(
+    events: Events, problems: Mapping[int, Problem], unmatched: list[tuple[int, Reject]]
+) -> list[Reject]:
+    """In the order of the events that led to them."""
+    records: Any = events.records
+    own = [
+        (n, Reject(events.position(n), *why, records and records[n])) for n, why in problems.items()
+    ]
+    return [reject for _, reject in sorted(unmatched + own, key=lambda pair: pair[0])]
+
+
+def _without_labels(steps: Steps, chosen: slice | list[int]) -> Steps:
+    labels = steps.labels.copy()
+    labels[chosen] = NO_LABEL
+    return replace(steps, labels=labels)
+
+
+def _fill(blank: Predictions, answer: Predictions, numbers: list[int]) -> None:
     """Write an answer into the first rows. `numbers` are its classes among the partition's."""
     new = len(answer.best)
-    in_order = (numbers == np.arange(len(numbers))).all()  # as a rule, and far quicker
+    in_order = numbers == list(range(len(numbers)))  # as a rule, and far quicker
     columns = slice(len(numbers)) if in_order else numbers
     blank.best[:new] = answer.best if in_order else np.append(numbers, NO_LABEL)[answer.best]
     blank.probabilities[:new, columns] = answer.probabilities
@@ -268,22 +323,6 @@ def _score(
         for name, score in partition.baselines.items():
             score.update(labelled.classes, labels, scored[name].best)
     return scored
-
-
-def _watch(
-    events: Events,
-    samples: NDArray[np.int64],
-    labelled: Steps,
-    scored: Predictions,
-    at: NDArray[np.int64],
-    partition: Partition,
-    sparse: bool,
-) -> None:
-    answered, wrong = scored.best != NO_LABEL, scored.best != labelled.labels
-    outcomes = events.labels, events.classes, at[answered], wrong[answered]
-    traffic = Traffic(events.table, samples, *outcomes, sparse, events.position)
-    if len(events):
-        partition.monitor.observe(partition.counters.events - len(events) + 1, traffic)
 
 
 def _value_rule(models: Mapping[str, Model]) -> ValueRule:

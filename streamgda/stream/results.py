@@ -20,6 +20,7 @@ class Reject(NamedTuple):
     kind: str  # one of a few fixed words
     reason: str
     record: Record | None = None  # if it came from a topic
+    id: str | None = None  # of a label that found no sample
 
     def as_dict(self) -> dict[str, Any]:
         where = {key: part for key, part in self.position._asdict().items() if part is not None}

@@ -10,22 +10,27 @@ from math import inf
 import msgspec
 
 from streamgda.errors import ModelFileError
+from streamgda.stream.clock import WINDOW
 from streamgda.stream.packing import Layout, from_rows, repack, to_rows
 
-MAX_FEATURE_BYTES = 2**30  # of all waiting samples: wide ones reach this before `max_waiting`
-MAX_SETTLED = 100_000  # ids that are remembered after their join, to tell a repeat
+MAX_BYTES = 2**30  # of a partition's whole table
+MAX_REMEMBERED = 100_000  # ids of samples that were learnt, and as many of those that were dropped
+_ENTRY_BYTES = 420  # what Python spends on an entry, beside its id and its data
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """Stored by position, so a new field goes last and has a default."""
 
-    time: int  # the partition's record time when it arrived
+    time: int  # when its wait began
     topic: str | None = None
-    offset: int | None = None
+    offset: int | None = None  # or a file's line
     weight: float = 1.0
-    number: int = 0  # a label's class, or the checksum of a settled sample's features
-    features: bytes = b""
+    number: int = 0  # a label's class, or the checksum of a learnt sample's features
+    data: bytes = b""  # a sample's features, or a label's record
     predictions: bytes = b""
+    partition: int | None = None
+    serial: int = -1  # its number on the clock of its kind
+    cause: str | None = None  # why a label can no longer join this sample
 
 
 class Buffer:
@@ -33,7 +38,7 @@ class Buffer:
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Entry] = OrderedDict()
-        self.feature_bytes = 0
+        self.size = 0  # in bytes
         self.changes: dict[str, Entry | None] | None = None  # kept once there is a checkpoint
 
     def __len__(self) -> int:
@@ -42,7 +47,7 @@ class Buffer:
     def put(self, key: str, entry: Entry) -> None:
         """Add an entry whose id is not in the buffer."""
         self.entries[key] = entry
-        self.feature_bytes += len(entry.features)
+        self.size += _ENTRY_BYTES + len(key) + len(entry.data) + len(entry.predictions)
         if self.changes is not None:
             self.changes.pop(key, None)  # so that changes keep the buffer's order
             self.changes[key] = entry
@@ -50,47 +55,70 @@ class Buffer:
     def pop(self, key: str) -> Entry | None:
         entry = self.entries.pop(key, None)
         if entry is not None:
-            self.feature_bytes -= len(entry.features)
+            self.size -= _ENTRY_BYTES + len(key) + len(entry.data) + len(entry.predictions)
             if self.changes is not None:
                 self.changes[key] = None
         return entry
 
+    def pop_oldest(self) -> tuple[str, Entry]:
+        key, entry = next(iter(self.entries.items()))
+        self.pop(key)
+        return key, entry
+
     def oldest_time(self) -> float:
         return next(iter(self.entries.values())).time if self.entries else inf
 
-    def drop_older(self, time: float) -> int:
-        before = len(self.entries)
-        while self.oldest_time() < time:
-            self.pop(next(iter(self.entries)))
-        return before - len(self.entries)
+    def remember(self, key: str, entry: Entry, most: float) -> None:
+        """Add or replace an entry, and forget the oldest ones past the bounds."""
+        if key in self.entries:
+            self.pop(key)
+        self.put(key, entry)
+        while len(self.entries) > most or self.size > MAX_BYTES // 8:
+            self.pop_oldest()
 
-    def drop_excess(self, most: int) -> int:
-        dropped = 0
-        while len(self.entries) > most or self.feature_bytes > MAX_FEATURE_BYTES:
-            self.pop(next(iter(self.entries)))
-            dropped += 1
-        return dropped
+    def restamp(self, serial: int, time: int) -> None:
+        """Correct the time of a recent entry, if it is still here."""
+        recent = list(islice(reversed(self.entries.items()), 2 * WINDOW))
+        for key, entry in reversed(recent):  # all of them, so that the journal keeps their order
+            if entry.serial == serial:
+                entry.time = time
+            self.pop(key)
+            self.put(key, entry)
+
+    def pass_over(self, time: float, serial: int, most: int) -> None:
+        """Move entries that are later than `time` from the front, where nothing could pass them."""
+        for _ in range(min(most, len(self.entries))):
+            oldest = next(iter(self.entries.values()))
+            if oldest.time <= time or oldest.serial >= serial:
+                return
+            self.put(*self.pop_oldest())
 
 
 class Waiting:
     """Stored as a journal: a whole copy, then what changed at each checkpoint."""
 
     def __init__(self) -> None:
-        self.samples, self.labels, self.settled = self._buffers = Buffer(), Buffer(), Buffer()
+        self.samples = Buffer()
+        self.labels = Buffer()  # that came before their sample
+        self.learnt = Buffer()  # ids alone, to tell a repeat
+        self.dropped = Buffer()  # ids alone, to tell a label why it finds no sample
+        self.held = Buffer()  # labels that have found a sample which must wait on
+        # Stored by position, so a new buffer goes last.
+        self._buffers = self.samples, self.labels, self.learnt, self.dropped, self.held
         self._journal_size = 0
 
     def __bool__(self) -> bool:
         return any(self._buffers)
 
-    def has_seen_sample(self, key: str) -> bool:
-        return key in self.samples.entries or key in self.settled.entries
+    def is_full(self) -> bool:
+        others = self.labels.size + self.learnt.size + self.dropped.size + self.held.size
+        return self.samples.size + others > MAX_BYTES
 
     def positions(self) -> Iterator[tuple[str, int]]:
         """The topic and offset of each record that still waits."""
-        for buffer in (self.samples, self.labels):
-            for entry in buffer.entries.values():
-                if entry.topic is not None and entry.offset is not None:
-                    yield entry.topic, entry.offset
+        entries = (e for b in (self.samples, self.labels, self.held) for e in b.entries.values())
+        found = ((e.topic, e.offset) for e in entries if e.topic and e.offset is not None)
+        return iter(dict.fromkeys(found))
 
     def change_layout(self, old: Layout, new: Layout) -> None:
         """Rewrite the samples' predictions for other models."""
@@ -98,6 +126,7 @@ class Waiting:
         while some := list(islice(entries, 1024)):
             rows = to_rows(repack(from_rows([entry.predictions for entry in some]), old, new))
             for entry, row in zip(some, rows, strict=True):
+                self.samples.size += len(row) - len(entry.predictions)
                 entry.predictions = row
         self.samples.changes = None  # so that the next checkpoint is whole
 

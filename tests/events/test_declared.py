@@ -87,7 +87,6 @@ def test_free_text_is_carried_as_written():
 LABELS = ["1.1", "1.10", "01", "1"]
 
 
-@pytest.mark.xfail(reason="the partition still joins 01 and 1")
 @pytest.mark.parametrize("declared", [True, False])
 def test_labels_keep_their_spelling_if_declared_and_else_get_a_note(tmp_path, declared):
     rows = "".join(f"{n % 4 + n / 100},{LABELS[n % 4]}\n" for n in range(40))
@@ -98,7 +97,6 @@ def test_labels_keep_their_spelling_if_declared_and_else_get_a_note(tmp_path, de
     assert any("'1.1' and '1.10'" in note for note in notes) != declared
 
 
-@pytest.mark.xfail(reason="the partition still joins 01 and 1")
 def test_declared_labels_stay_apart_in_any_order():
     model = LDA(categorical=["label"])
     replay([{"x": 1, "label": label} for label in ("01", "1", 1, 1.0, "NA")], model)

@@ -113,23 +113,22 @@ def test_a_labels_weight_replaces_its_samples():
 
 @pytest.mark.parametrize("size", [1, 100])
 def test_the_table_is_bounded_by_record_time_and_by_size(size):
-    stream = [
-        sample(1),
-        label(9),
-        sample(2, time=5000),
-        label(1, time=10_001),
-        label(2, time=15_000),
-    ]
+    def traffic(time):
+        return [record({"x": 0}, time=time) for _ in range(30)]
+
+    stream = [*traffic(0), sample(1), label(9), *traffic(0), *traffic(5000), sample(2, time=5000)]
+    stream += [*traffic(10_001), label(1, time=10_001), *traffic(15_000), label(2, time=15_000)]
     counters = run(stream, size=size, rules=Rules(max_wait=10)).counters
-    assert (counters.learned, counters.expired, counters.unmatched_labels) == (1, 1, 1)
+    assert (counters.learned, counters.expired, counters.unmatched_labels) == (1, 1, 2)
+    assert counters.reasons == {"no_sample": 1, "late_label": 1}
     stream = [*map(sample, range(5)), *map(label, range(5))]
     done = run(stream, size=size, rules=Rules(max_waiting=2))
-    assert (done.counters.evicted, done.counters.unmatched_labels) == (3, 1)
+    assert (done.counters.evicted, done.counters.unmatched_labels) == (3, 3)
     assert done.model.means["a"].tolist() == [3.5]
 
 
 def test_wide_samples_are_bounded_by_their_bytes(monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_FEATURE_BYTES", 1000)
+    monkeypatch.setattr(waiting, "MAX_BYTES", 2700)
     done = run([sample(key, "long text " * 30) for key in range(10)])
     assert (len(done.partition.waiting.samples), done.counters.evicted) == (3, 7)
 
@@ -229,7 +228,7 @@ def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id):
 
 
 def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):
-    monkeypatch.setattr("streamgda.stream.join.MAX_SETTLED", 100)
+    monkeypatch.setattr("streamgda.stream.waiting.MAX_REMEMBERED", 100)
     done, journal, written = start(), [], 0
     stream = records(keyed_late(samples(6000), 1000))
     for begin in range(0, len(stream) - 1000, 100):
