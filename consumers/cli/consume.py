@@ -120,6 +120,7 @@ def consume(
             serve_http(status, monitor.http_host, monitor.metrics_port, monitor.health_port)
         )
         cluster = stack.enter_context(Cluster(connection))
+        status.is_kafka_reachable = cluster.is_reachable
         followed = None
         if job.follow:
             followed, origin = stack.enter_context(open_group(cluster, job.follow, job.state_topic))

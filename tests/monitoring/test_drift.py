@@ -87,6 +87,15 @@ def test_later_episodes_get_alarms_of_their_own():
     assert found == [(2000, ["0"]), (2400, ["1"]), (5000, ["0"])]
 
 
+@pytest.mark.parametrize("fault", [np.nan, 0, 5])
+@pytest.mark.parametrize("length", [150, 300, 500])
+def test_a_short_fault_gets_one_alarm_and_leaves_the_feature_watched(fault, length):
+    matrix = np.random.default_rng(length).normal(size=(5000, 3))
+    matrix[2000 : 2000 + length, 0] = fault
+    matrix[4000:, 0] += 1
+    assert [alarm.event // 200 * 200 for alarm in watch(matrix)] == [2000, 4000]
+
+
 def test_wild_values_ids_clocks_and_sparse_labels_are_no_change():
     random, events = np.random.default_rng(1), list(stream(size=8000))
     for n, event in enumerate(events):

@@ -17,6 +17,7 @@ from streamgda.stream.drift.features import FeatureWatch
 from streamgda.stream.drift.outcomes import OutcomeWatch
 
 _KEPT_ALARMS = 1000
+_BROAD = 3  # features
 _PENDING_CELLS = 2**18
 _ERROR_DELAY = 128  # events that a rise in errors waits for a feature to explain it
 _AFTERMATH = 2000  # events after a change of features in which more errors are no news
@@ -70,7 +71,8 @@ class Monitor:
         new: list[Alarm] = []
         for event, window, changes in [*found, *self.features.test()]:
             last = next((alarm for alarm in reversed(self._alarms + new) if alarm.features), None)
-            if last and event - last.event <= 2 * window:  # it began with that one, but is fainter
+            # It may have begun with the last one, and be fainter. A broad change has many such.
+            if last and event - last.event <= window * (8 if len(last.changes) > _BROAD else 2):
                 last.changes += changes
             else:
                 new.append(Alarm(event, changes))

@@ -19,9 +19,10 @@ _WINDOWS = np.array([2, 4, 8, 16, 32])[:, None, None]  # blocks that are held ag
 _LAG = 2  # blocks by which the reference trails
 _LONGEST_EPOCH = 256  # blocks between settings of the limits
 # Blocks that a reference needs. They rise for a column that keeps changing, to see how it wanders.
-_WAITS = np.array([8, 16, 62, 254])
-_GRIDS = np.array([1, 1, 64, 256])  # and it begins anew where others do, to spare epochs
+_WAITS = np.array([8, 16, 16, 62, 254])
+_GRIDS = np.array([1, 1, 1, 64, 256])  # and it begins anew where others do, to spare epochs
 _MEMORY = 512  # blocks in a reference, at which it is halved
+_UNEVEN = 0.02  # a likeness of neighbouring events that chance does not give
 _FALSE_ALARMS = 2e-7  # for each event, over all tests
 _NAMING_MARGIN = 0.9  # once something has changed, this much less evidence names a column
 
@@ -92,11 +93,14 @@ class Rates:
         changed = z.any(axis=(0, 2))
         if not changed.any():
             return None
-        changes = np.minimum(self.schedule[1, changed] + 1, len(_WAITS) - 1)
-        start = self.block + SETTLING
-        self.schedule[:, changed] = start + -start % _GRIDS[changes], changes
+        self._restart(changed)
         windows = _WINDOWS.ravel()[z.any(axis=2).argmax(axis=0)] * BLOCK
         return Finding(z.max(axis=0), windows, rate.copy())
+
+    def _restart(self, columns: NDArray[np.bool_]) -> None:
+        changes = np.minimum(self.schedule[1, columns] + 1, len(_WAITS) - 1)
+        start = self.block + SETTLING
+        self.schedule[:, columns] = start + -start % _GRIDS[changes], changes
 
     def _begin_epoch(self) -> None:
         # The trailing blocks are from before a new reference, and are yet to be added.
@@ -105,6 +109,10 @@ class Rates:
         self.sums[:, full] /= 2
         starts, changes = self.schedule
         changes[:] = np.maximum(changes - full, 0)
+        # A short fault may end inside the new reference and spoil it, so it gets a second try.
+        if (ready := starts + _WAITS[changes] + _LAG == self.block).any():
+            retried = (changes[:, None] == 1) | ((changes[:, None] == 0) & ~np.array(self.patient))
+            self._restart(ready & (retried & (_estimate(self.sums)[1] > _UNEVEN)).any(axis=1))
         # Limits are set often while the stream is young, and once a changed column is ready again.
         due = np.concatenate([starts, starts + _WAITS[changes] + _LAG])
         step = min(1 << self.block.bit_length() - 1, _LONGEST_EPOCH)
@@ -114,15 +122,12 @@ class Rates:
     def _set_limits(self) -> None:
         """The wider of the normal and the arcsine limit, since each fails in one tail."""
         starts, changes = self.schedule[:, :, None]
-        blocks, total, squares = self.sums * (starts < self.block)
+        sums = self.sums * (starts < self.block)
+        (blocks, total, _), (rate, alike) = sums, _estimate(sums)
         wait = _WAITS[changes]
         armed = blocks >= np.maximum(_WINDOWS, np.where(self.patient, wait, wait // 4))
-        blocks, total = np.maximum(blocks, 2), np.maximum(total, 0)
-        rate = (total + 2) / (blocks * BLOCK + 4)
         # Events in a row may be alike. A window is then worth fewer independent ones (Kish, 1965).
-        excess = (squares - total**2 / blocks) / (blocks - 1) / (BLOCK * rate * (1 - rate)) - 1
-        alike = np.maximum(excess - 3 * np.sqrt(2 / blocks), 0) / (BLOCK - 1)
-        sizes = armed / (alike + (1 / _WINDOWS + 1 / blocks) / BLOCK)
+        sizes = armed / (alike + (1 / _WINDOWS + 1 / np.maximum(blocks, 1)) / BLOCK)
         tests = 2 * len(_WINDOWS) * max(8, int(np.sum((total > 0) & (total < blocks * BLOCK))))
         self.z = -NormalDist().inv_cdf(_FALSE_ALARMS * BLOCK / tests)
         reach = self.z / np.sqrt(np.maximum(sizes, 1e-9))
@@ -132,6 +137,14 @@ class Rates:
         low, high = (bound.clip(0, 1) * _WINDOWS * BLOCK for bound in (low, high))
         self.limits = np.concatenate([np.ceil(low), high]).astype(np.int16)
         self.reference = np.concatenate([rate[None], sizes])
+
+
+def _estimate(sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each question's rate, and the correlation within blocks that is beyond chance."""
+    blocks, total, squares = np.maximum(sums[0], 2), np.maximum(sums[1], 0), sums[2]
+    rate = (total + 2) / (blocks * BLOCK + 4)
+    excess = (squares - total**2 / blocks) / (blocks - 1) / (BLOCK * rate * (1 - rate)) - 1
+    return rate, np.maximum(excess - 3 * np.sqrt(2 / blocks), 0) / (BLOCK - 1)
 
 
 def _window_sums(series: NDArray[np.int16], blocks: int) -> Iterator[NDArray[np.int16]]:
