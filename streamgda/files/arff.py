@@ -150,7 +150,7 @@ class Arff(FileReader):
         written = [word.strip() for word in coded.values]
         codes = recode(coded.codes, [-1 if word == "?" else n for n, word in enumerate(written)])
         values = [zero if word in (_ABSENT, "?") else _unquote(word) for word in written]
-        return Coded(codes, values, declared=bool(nominal))
+        return Coded(codes, values, declared=bool(nominal) or kind == "string")
 
 
 def _unquote(word: str) -> str:

@@ -413,3 +413,8 @@ def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypat
     quick = read(path)
     monkeypatch.setattr("streamgda.files.tables.reader.TableReader._is_plain", lambda *_: False)
     assert quick == read(path)
+
+
+def test_a_word_in_a_message_is_no_header(save):
+    with pytest.raises(SettingsError, match="--no-header"):
+        replay(save("ham\tthe label is off\nspam\twin a prize\nham\tsee you at noon then\nham\tok\n"))

@@ -40,15 +40,18 @@ def find_layout(
     The header is the line that holds one of the `wanted` names, such as the target's.
     """
     keys = {name_key(name) for name in wanted} if header else set()
-    found = {s: _find_header(rows, keys, s) for s, rows in tables.items() if rows}
+    agreement = {s: _agreement(rows) for s, rows in tables.items() if rows}
+    # Spaces cut any sentence into words, of which one may be the target's name.
+    usable = {s: keys if s != " " or agreement[s] > 0.5 else set() for s in agreement}
+    found = {s: _find_header(tables[s], usable[s]) for s in agreement}
     if not found:
         raise FileError("the file has no rows")
-    separator = max(found, key=lambda s: (min(found[s][0], 2), _agreement(tables[s])))
+    separator = max(found, key=lambda s: (min(found[s][0], 2), agreement[s]))
     (evidence, at), rows = found[separator], tables[separator]
     width = _usual_width(rows[at:])
     if width > 2 * MAX_FEATURES:
         raise FileError(f"{width:,} columns are too many: a model takes {MAX_FEATURES:,} features")
-    if not evidence and _agreement(rows) <= 0.5 and " " in separator.join(rows[at].cells).strip():
+    if not evidence and agreement[separator] <= 0.5 and " " in separator.join(rows[at].cells).strip():
         raise FileError(
             "this looks like free text: no separator cuts most lines into the same number of"
             " cells. Save it as CSV with a header, or as JSON Lines"
@@ -64,7 +67,7 @@ def find_layout(
     return Layout(separator, _fit(names, below, width, line), next_line, line if at else 0, suffix)
 
 
-def _find_header(rows: list[SplitRow], keys: set[str], separator: str) -> tuple[int, int]:
+def _find_header(rows: list[SplitRow], keys: set[str]) -> tuple[int, int]:
     """How strong the evidence is, from 0 to 3, and the header's position among the rows."""
     evidence, best = 0, 0
     for at, (_, cells, _) in enumerate(rows):
@@ -74,7 +77,7 @@ def _find_header(rows: list[SplitRow], keys: set[str], separator: str) -> tuple[
         if filled(cells) <= width <= len(cells) and (at == 0 or _all_words(cells)):
             return 3, at
         fits = abs(width - len(cells)) <= 1 and min(width, len(cells)) > 1
-        if (found := 2 if fits else int(len(cells) > 1 and separator != " ")) > evidence:
+        if (found := 2 if fits else int(len(cells) > 1)) > evidence:
             evidence, best = found, at
     if evidence:
         return evidence, best
