@@ -16,7 +16,7 @@ from rich.text import Text
 from consumers.cli.text import plain
 
 if TYPE_CHECKING:
-    from streamgda.playback.column_summary import ColumnFacts
+    from streamgda.playback.column_summary import Column
     from streamgda.stream.counters import Counters
     from streamgda.stream.drift.alarms import Alarm
     from streamgda.stream.metrics import Score
@@ -112,7 +112,7 @@ def show_rejects(rejects: Sequence[Reject], total: int) -> None:
         say([f"{total - len(rejects):,} more; --rejects FILE lists them all"], "rejected ")
 
 
-def show_columns(columns: Sequence[ColumnFacts], out: Console) -> None:
+def show_columns(columns: Sequence[Column], out: Console) -> None:
     if len(columns) > MOST_ROWS:  # plain numbers are the ones to leave out
         columns = sorted(columns, key=lambda column: column.kind == "number")
     rows = [

@@ -7,17 +7,17 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from streamgda.data.table import Column, encode
+from streamgda.data.table import RawColumn, encode
 
 _PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as a column
 
 
-def read_frame(data: Any) -> dict[Any, Column]:
+def read_frame(data: Any) -> dict[Any, RawColumn]:
     columns = nw.from_native(data, eager_only=True).iter_columns()
     return {c.name: read_series(c) for c in columns if not str(c.name).startswith(_PANDAS_INDEX)}
 
 
-def read_series(series: nw.Series[Any]) -> Column:
+def read_series(series: nw.Series[Any]) -> RawColumn:
     """Whole numbers stay exact, since they may be ids or codes."""
     dtype, gaps = series.dtype, series.null_count()
     if dtype.is_float() or (

@@ -26,7 +26,7 @@ class Coded(NamedTuple):
     declared: bool = False  # its source says that these are categories
 
 
-Column = NDArray[Any] | Sequence[Any] | Coded
+RawColumn = NDArray[Any] | Sequence[Any] | Coded
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Table:
     @classmethod
     def from_columns(
         cls,
-        columns: Mapping[Any, Column],
+        columns: Mapping[Any, RawColumn],
         size: int,
         rule: ValueRule = PLAIN_RULE,
     ) -> tuple[Table, Reasons]:
@@ -172,7 +172,7 @@ def encode(column: Any) -> Coded:
     )
 
 
-def columns_of(rows: Sequence[Any], names: Iterable[Any] | None = None) -> dict[Any, Column]:
+def columns_of(rows: Sequence[Any], names: Iterable[Any] | None = None) -> dict[Any, RawColumn]:
     """Flat dicts by column, with None where a key is absent."""
     dicts = rows if {*map(type, rows)} == {dict} else [*map(dict, rows)]
     names = names_in(dicts) if names is None else names
@@ -186,14 +186,14 @@ def names_in(rows: Iterable[dict[Any, Any]]) -> list[Any]:
     return list(names)
 
 
-def cells(column: Column) -> list[Any]:
+def cells(column: RawColumn) -> list[Any]:
     """The column's values, row by row."""
     if isinstance(column, Coded):
         return [*map([*column.values, None].__getitem__, column.codes.tolist())]
     return column.tolist() if isinstance(column, np.ndarray) else list(column)
 
 
-def declared_columns(columns: Mapping[Any, Column], rule: ValueRule) -> frozenset[Hashable]:
+def declared_columns(columns: Mapping[Any, RawColumn], rule: ValueRule) -> frozenset[Hashable]:
     """The columns whose own type makes them categorical."""
     typed = (name for name, c in columns.items() if isinstance(c, Coded) and c.declared)
     return frozenset(typed) - rule.text if rule.exact_codes else frozenset()
@@ -223,7 +223,7 @@ def _stack(columns: list[NDArray[Any]], size: int, dtype: Any) -> NDArray[Any]:
     return np.array(columns, dtype).reshape(len(columns), size).T
 
 
-def _plain_numbers(column: Column) -> NDArray[Any] | None:
+def _plain_numbers(column: RawColumn) -> NDArray[Any] | None:
     """The column as an array, if it holds nothing but numbers and None."""
     if isinstance(column, Coded) or (len(column) and isinstance(column[0], str)):
         return None
@@ -246,7 +246,7 @@ def _hashes_apart(column: NDArray[Any] | Sequence[Any]) -> bool:
 
 
 def _read_distinct(
-    name: Hashable, raw_column: Column, rule: ValueRule, reasons: Reasons
+    name: Hashable, raw_column: RawColumn, rule: ValueRule, reasons: Reasons
 ) -> tuple[NDArray[np.float64] | None, Coded]:
     """Apply the value rule once for each distinct value: the column's numbers and categories."""
     if isinstance(raw_column, Coded) or _hashes_apart(raw_column):

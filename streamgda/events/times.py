@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.table import MISSING, Coded, Column, Table, encode, recode
+from streamgda.data.table import MISSING, Coded, RawColumn, Table, encode, recode
 from streamgda.data.values import read_value
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def without_times(table: Table, kept: Collection[Hashable]) -> tuple[Table, list
     ), found
 
 
-def all_times(column: Column) -> bool:
+def all_times(column: RawColumn) -> bool:
     """Whether a column has a date's type throughout, and so need not be read at all."""
     if not isinstance(column, list) or not column or not isinstance(column[0], date):
         return False
@@ -121,7 +121,7 @@ def read_time(name: str, value: Any) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def read_times(name: str, column: Column) -> tuple[Coded, dict[int, str]]:
+def read_times(name: str, column: RawColumn) -> tuple[Coded, dict[int, str]]:
     """A column of times, and why some rows have none."""
     codes, values, _ = encode(column)
     moments: list[datetime | None] = []

@@ -21,7 +21,7 @@ _LEADING_ROWS = 500
 _VALUES_KEPT = 1000
 
 
-class ColumnFacts(NamedTuple):
+class Column(NamedTuple):
     name: str
     kind: str  # "number", "category", "text", "mixed", "empty", or a role such as "target"
     missing: float | None  # the share of samples without a value; None where it was not read
@@ -71,7 +71,7 @@ class ColumnSummary:
         self._samples += len(rows)
         self._add_features(table)
 
-    def columns(self) -> list[ColumnFacts]:
+    def columns(self) -> list[Column]:
         """Every column, in the file's order."""
         columns = []
         for name, tally in self._tallies.items():
@@ -86,9 +86,9 @@ class ColumnSummary:
                 kind, detail = role, _counted(self._labels, "classes")
                 present = self._labels.total()
             else:
-                columns.append(ColumnFacts(name, role, None, ""))
+                columns.append(Column(name, role, None, ""))
                 continue
-            columns.append(ColumnFacts(name, kind, max(1 - present / self._samples, 0), detail))
+            columns.append(Column(name, kind, max(1 - present / self._samples, 0), detail))
         return columns
 
     def advice(self) -> list[str]:

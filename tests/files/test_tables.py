@@ -417,4 +417,6 @@ def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypat
 
 def test_a_word_in_a_message_is_no_header(save):
     with pytest.raises(SettingsError, match="--no-header"):
-        replay(save("ham\tthe label is off\nspam\twin a prize\nham\tsee you at noon then\nham\tok\n"))
+        replay(
+            save("ham\tthe label is off\nspam\twin a prize\nham\tsee you at noon then\nham\tok\n")
+        )

@@ -51,7 +51,11 @@ def find_layout(
     width = _usual_width(rows[at:])
     if width > 2 * MAX_FEATURES:
         raise FileError(f"{width:,} columns are too many: a model takes {MAX_FEATURES:,} features")
-    if not evidence and agreement[separator] <= 0.5 and " " in separator.join(rows[at].cells).strip():
+    if (
+        not evidence
+        and agreement[separator] <= 0.5
+        and " " in separator.join(rows[at].cells).strip()
+    ):
         raise FileError(
             "this looks like free text: no separator cuts most lines into the same number of"
             " cells. Save it as CSV with a header, or as JSON Lines"
