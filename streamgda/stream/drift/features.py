@@ -16,7 +16,7 @@ from streamgda.stream.drift.rates import BLOCK, SETTLING, Finding, Rates
 
 MAX_COLUMNS = 1024
 _KEPT = SETTLING * BLOCK  # the latest samples, which set the questions and describe a change
-_BUFFER_CELLS, _BUFFER_ROWS = 2**18, 8192
+_BUFFER_CELLS, _BUFFER_ROWS = 2**20, 2**15
 _QUANTILES = np.array([0.02, 0.1, 0.3, 0.7, 0.9, 0.98])
 _MISSING = 7  # the last question
 

@@ -17,11 +17,11 @@ BLOCK = 32  # events
 SETTLING = 4  # blocks after a start or a change, before a reference begins
 _WINDOWS = np.array([2, 4, 8, 16, 32])[:, None, None]  # blocks that are held against the reference
 _LAG = 2  # blocks by which the reference trails
-_LONGEST_EPOCH = 256  # blocks between settings of the limits
+_LONGEST_EPOCH = 1024  # blocks between settings of the limits
 # Blocks that a reference needs. They rise for a column that keeps changing, to see how it wanders.
-_WAITS = np.array([8, 16, 16, 62, 254])
-_GRIDS = np.array([1, 1, 1, 64, 256])  # and it begins anew where others do, to spare epochs
-_MEMORY = 512  # blocks in a reference, at which it is halved
+_WAITS = np.array([8, 16, 16, 254, 510])
+_GRIDS = np.array([1, 1, 1, 256, 512])  # and it begins anew where others do, to spare epochs
+_MEMORY = 1024  # blocks in a reference, at which it is halved
 _UNEVEN = 0.02  # a likeness of neighbouring events that chance does not give
 _FALSE_ALARMS = 2e-7  # for each event, over all tests
 _NAMING_MARGIN = 0.9  # once something has changed, this much less evidence names a column
