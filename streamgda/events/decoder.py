@@ -60,6 +60,7 @@ class Decoder:
         self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))
         self.schemas, self._codecs = schemas, Codecs(schemas)
         self._documents = DocumentReader(fields, self._codecs)
+        self.reads_times = True  # of rows that have no record, from the field `time`
         self._learnt: set[Hashable] = set()
 
     @property
@@ -84,34 +85,37 @@ class Decoder:
             self.schemas.fetch(records)
             may_be_uniform &= all(name != VALUE_HEADER for r in records for name, _ in r.headers)
         if may_be_uniform and (columns := read_uniform(values, self._is_measured)):
-            yield _placed(self._events(columns, len(values), records, Rows()), block, slice(None))
-            return
-        rows = self._documents.read(values, records, label_rows)
-        self._drop_features(rows, label_rows)
-        for start, stop, names in _narrow_runs(rows.dicts, 0, len(values)):
-            run, mine = slice(start, stop), rows.between(start, stop)
-            columns = columns_of(mine.dicts, names)
-            events = self._events(columns, stop - start, records and records[run], mine)
-            yield _placed(events, block, run)
+            yield self._events(columns, block, slice(None), Rows())
+        else:
+            rows = self._documents.read(values, records, label_rows)
+            yield from self._from_rows(rows, block, label_rows)
 
     def table(self, rows: Sequence[Row]) -> tuple[Table, dict[int, str]]:
         return Table.from_rows(rows, self.rule)
 
     def _decode_table(self, block: Columns) -> Iterator[Events]:
-        columns, prefix = block.columns, f"{self.fields.root}."
+        block, broken = _with_broken_lines(block) if block.broken else (block, {})
+        columns, prefix, size = block.columns, f"{self.fields.root}.", len(block.lines)
         typed = declared_columns(columns, self.rule)
         declared = frozenset(n.removeprefix(prefix) if isinstance(n, str) else n for n in typed)
         if not declared <= self.categorical:
             self.rule = replace(self.rule, categorical=self.categorical | declared)
         if self.fields.root or any(any_nested(c) for c in columns.values() if type(c) is list):
-            rows = zip(*map(cells, columns.values()), strict=True)
-            documents = [dict(zip(columns, row, strict=True)) for row in rows]
-            *batches, last = self.decode(Documents(documents, block.lines))
+            values = zip(*map(cells, columns.values()), strict=True) if columns else [()] * size
+            dicts = [dict(zip(columns, row, strict=True)) for row in values]
+            rows = self._documents.read(dicts, None, ())
+            rows.unusable |= broken
+            batches = self._from_rows(rows, block, set())
         else:
-            batches = []
-            last = replace(self._events(columns, len(block.lines), None, Rows()), lines=block.lines)
-        for events in (*batches, _with_broken_lines(last, block.broken) if block.broken else last):
+            batches = iter([self._events(columns, block, slice(size), Rows(unusable=broken))])
+        for events in batches:
             yield replace(events, table=replace(events.table, declared=declared))
+
+    def _from_rows(self, rows: Rows, block: Block, label_rows: set[int]) -> Iterator[Events]:
+        self._drop_features(rows, label_rows)
+        for start, stop, names in _narrow_runs(rows.dicts, 0, len(rows.dicts)):
+            mine = rows.between(start, stop)
+            yield self._events(columns_of(mine.dicts, names), block, slice(start, stop), mine)
 
     def _label_rows(self, records: Sequence[Record]) -> set[int]:
         if self.labels_topic is None:
@@ -134,11 +138,16 @@ class Decoder:
                 rows.dicts[row] = others
                 rows.unusable[row] = Problem("too_wide", f"{reason}; use --field or --ignore")
 
-    def _events(
-        self, columns: Mapping[Any, Any], size: int, records: Records, rows: Rows
-    ) -> Events:
-        """Read features, labels, ids and weights, and settle what each row is."""
-        fields = self.fields
+    def _events(self, columns: Mapping[Any, Any], block: Block, run: slice, rows: Rows) -> Events:
+        """Read a run of the block from its columns, and settle what each row is."""
+        fields, lines, records, stamps, changes = self.fields, None, None, None, None
+        if isinstance(block, Columns | Documents):
+            size = len(lines := block.lines[run])
+            if self.reads_times and fields.time and fields.time in columns:
+                stamps = times.milliseconds(times.read_times(fields.time, columns[fields.time])[0])
+        else:
+            size = len(records := block[run])
+            stamps = np.array([record.timestamp for record in records], np.int64)
         table, filled, found = self._features(columns, size, rows)
         target, weight = columns.get(fields.target), columns.get(fields.weight)
         labels, classes = read_classes(target, size, fields.target, self.rule, found, self.notes)
@@ -164,15 +173,10 @@ class Decoder:
         kinds[list(found)] = [REJECTED if why else TOMBSTONE for why in found.values()]
         labels[list(found)] = NO_LABEL
         problems = {row: why for row, why in found.items() if why}
-        events = Events(table, kinds, labels, classes, weights, ids, problems, [*map(str, columns)])
         if rows.changes:
-            changes = np.full(size, NO_CHANGE, np.int8)
-            changes[list(rows.changes)] = list(rows.changes.values())
-            events = replace(events, changes=changes)
-        if records is None and fields.time and fields.time in columns:
-            moments, _ = times.read_times(fields.time, columns[fields.time])
-            events = replace(events, times=times.milliseconds(moments))
-        return events
+            changes = np.array([rows.changes.get(row, NO_CHANGE) for row in range(size)], np.int8)
+        read = table, kinds, labels, classes, weights, ids, problems, [*map(str, columns)]
+        return Events(*read, lines, records, stamps, changes)
 
     def _features(
         self, columns: Mapping[Any, Any], size: int, rows: Rows
@@ -216,15 +220,6 @@ def _holds(features: Row, key: str, sparse: bool) -> bool:
     return any(v in (key, number) for v in features.values() if v or not sparse)
 
 
-def _placed(events: Events, block: Documents | Sequence[Record], run: slice) -> Events:
-    """The events with where they came from."""
-    if isinstance(block, Documents):
-        return replace(events, lines=block.lines[run])
-    records = block[run]
-    stamps = np.array([record.timestamp for record in records], np.int64)
-    return replace(events, records=records, times=stamps)
-
-
 def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, int, list[Any]]]:
     """Runs of rows that make a table of bounded size, each with the names that it has."""
     names = names_in(rows[start:stop])
@@ -235,29 +230,18 @@ def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, 
         yield from _narrow_runs(rows, (start + stop) // 2, stop)
 
 
-def _with_broken_lines(events: Events, broken: Mapping[int, str]) -> Events:
-    """Give each line that a reader could not split a row of its own, in the file's order."""
-    assert events.lines is not None
-    size, extra = len(events), len(broken)
-    lines = np.concatenate([events.lines, np.array(list(broken), np.int64)])
+def _with_broken_lines(block: Columns) -> tuple[Columns, Unusable]:
+    """Give each line that a reader could not split a row of its own: a copy of the first."""
+    size = len(block.lines)
+    lines = np.concatenate([block.lines, np.array(list(block.broken), np.int64)])
     order = np.argsort(lines, kind="stable")
-    place = np.argsort(order).tolist()
-    problems = events.problems | {
-        size + n: Problem("bad_row", reason) for n, reason in enumerate(broken.values())
-    }
+    sources, places = np.where(order < size, order, 0), np.flatnonzero(order >= size).tolist()
+    columns = {name: _take(column, sources) for name, column in block.columns.items() if size}
+    reasons = {row: block.broken[lines[order[row]]] for row in places}
+    return Columns(columns, lines[order]), {n: Problem("bad_row", it) for n, it in reasons.items()}
 
-    def padded(column: NDArray[Any], filler: Any) -> NDArray[Any]:
-        return np.concatenate([column, np.full(extra, filler, column.dtype)])[order]
 
-    return replace(
-        events,
-        table=Table.concat([events.table, Table.from_columns({}, extra)[0]]).take(order),
-        kinds=padded(events.kinds, REJECTED),
-        labels=padded(events.labels, NO_LABEL),
-        weights=padded(events.weights, np.nan),
-        ids=None if events.ids is None else padded(events.ids, None),
-        problems={place[row]: problem for row, problem in problems.items()},
-        lines=lines[order],
-        times=None if events.times is None else padded(events.times, -1),
-        changes=None if events.changes is None else padded(events.changes, NO_CHANGE),
-    )
+def _take(column: Any, rows: NDArray[np.int64]) -> Any:
+    if isinstance(column, Coded):
+        return column._replace(codes=column.codes[rows])
+    return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]

@@ -48,10 +48,6 @@ _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Duration": lambda it: it.seconds + it.nanos / 1e9,
     "google.type.Date": lambda it: datetime.date(it.year or 1, it.month or 1, it.day or 1),
     "google.type.Decimal": lambda it: Decimal(it.value or 0),
-    "google.type.Money": lambda it: {
-        "currency_code": it.currency_code,
-        "amount": it.units + it.nanos / 1e9,
-    },
     "confluent.type.Decimal": lambda it: read_decimal(it.value, it.scale),
     **{f"google.protobuf.{name}Value": attrgetter("value") for name in _WRAPPED.split()},
     **{f"google.protobuf.{n}": json_format.MessageToDict for n in ("Struct", "Value", "ListValue")},
