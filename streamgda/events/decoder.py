@@ -60,7 +60,7 @@ class Decoder:
         self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))
         self.schemas, self._codecs = schemas, Codecs(schemas)
         self._documents = DocumentReader(fields, self._codecs)
-        self.reads_times = True  # of rows that have no record, from the field `time`
+        self.reads_times = False  # whether rows that have no record get the time in their field
         self._learnt: set[Hashable] = set()
 
     @property

@@ -144,7 +144,7 @@ class Player:
         )
         partition = processor.new_partition(seeded=True)
         text = next(iter(self.models.values())).value_rule.text
-        summary = ColumnSummary(self.fields, text, processor.notes.timestamps)
+        summary = ColumnSummary(self.fields, text, processor.decoder.notes.timestamps)
         history = History(processor.sparse) if self.history else None
         earlier_notes = {note for model in self.models.values() for note in model.notes}
 
@@ -182,7 +182,7 @@ class Player:
             history=history,
             notes=[
                 *dict.fromkeys(notes),
-                *processor.notes.listed(),
+                *processor.decoder.notes.listed(),
                 *processor.diagnosis.advice(declared(self.models.values())),
             ],
             seconds=seconds,

@@ -74,7 +74,7 @@ class Processor:
         self.diagnosis = Diagnosis(fields, None if learn else self._first_model, labels_topic)
         self.decoder = Decoder(fields, rule, labels_topic, schemas)
         self.decoder.read_for(self.models.values())
-        self.notes = self.decoder.notes
+        self.decoder.reads_times = self.rules.default_label is not None
         self._delay = Delay(delay, self.sparse) if delay else None
         self._layout = layout_of(models)
 

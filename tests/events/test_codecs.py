@@ -18,6 +18,7 @@ from streamgda.events.codecs.framing import frame
 from streamgda.events.decoder import Decoder
 from streamgda.events.events import DELETE, INSERT, LABEL, SAMPLE, TOMBSTONE, UPDATE
 from streamgda.events.fields import Fields
+from tests.datasets import DATA
 from tests.stream.streams import record, records
 
 DECIMAL = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
@@ -171,6 +172,24 @@ def test_change_events_are_marked_and_keyed_by_their_row(root):
     assert (list(events.ids), rows(events)[0]) == ([7, 7, 7, None], {"amount": 1})
 
 
+def test_debezium_in_avro_is_read_as_in_json():
+    amount = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
+    row = struct("Row", number="int", amount=amount, seen={"type": "long", "connect.name": MICROS})
+    source = struct("Source", connector="string", ts_ms="long")
+    schema = struct(
+        "Envelope", before=["null", row], after=["null", "Row"], source=source, op="string"
+    )
+    value = {"before": None, "after": {"number": 7, "amount": Decimal("1.50"), "seen": 5}}
+    of_value, body = avro(schema, value | {"op": "u", "source": {"connector": "mysql", "ts_ms": 1}})
+    of_key, key = avro(struct("Key", number="int"), {"number": 7})
+    events = decode([Record("t", 0, 0, 0, frame(2, key), frame(1, body))], {1: of_value, 2: of_key})
+    assert (rows(events), list(events.ids), list(events.changes)) == (
+        [{"amount": 1.5}],
+        [7],
+        [UPDATE],
+    )
+
+
 def test_decimals_with_no_schema_get_advice():
     values = [
         change("c", n, f"{n * 37.31:.2f}", schemas=False, label="ab"[n % 2]) for n in range(30)
@@ -219,3 +238,13 @@ def test_a_stored_recording_brings_its_schemas():
     model = LDA()
     replay(Path(__file__).parents[1] / "samples" / "recording-v2.jsonl", model)
     assert {label: means.tolist() for label, means in model.means.items()} == {"a": [1.5], "b": [4]}
+
+
+def test_debeziums_own_recording_is_learnt_once_a_row():
+    model = LDA()
+    if not (path := DATA / "failing" / "dumps" / "debezium.jsonl.gz").exists():
+        pytest.skip("the recording is not in the folder that STREAMGDA_DATA names")
+    done = replay(path, model)
+    assert (done.learned, done.rejected, sorted(model.features)) == (1100, 0, ["amount", "n"])
+    assert done.accuracy > 0.99
+    assert model.categories == {"status": ["new"]}

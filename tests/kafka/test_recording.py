@@ -8,7 +8,6 @@ from kafka.partitioner.default import murmur2
 
 from consumers.kafka.clients import open_producer
 from consumers.tools import produce as player
-from consumers.tools.produce import _in_turn
 from streamgda.events.blocks import Record
 from streamgda.files.source import open_source
 from tests.kafka.harness import (
@@ -151,6 +150,6 @@ def test_replay_of_an_export_learns_no_record_twice(kafka):
 def test_one_wrong_timestamp_does_not_stall_the_pace(wrong):
     stamps = [10**15 if n == wrong else 1000 * n for n in range(6)]
     turns = [
-        turn for _, turn in _in_turn([[Record("t", 0, 0, at, None, b"") for at in stamps]])
+        turn for _, turn in player._in_turn([[Record("t", 0, 0, at, None, b"") for at in stamps]])
     ]
     assert turns == [1000 * (n - (n == wrong)) for n in range(6)]
