@@ -12,7 +12,8 @@ from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.table import Coded, encode, recode
 from streamgda.data.values import is_missing_text, read_number
 from streamgda.events.blocks import Columns
-from streamgda.files.base import MOST_CELLS, FileError, FileReader
+from streamgda.events.decoder import MAX_CELLS
+from streamgda.files.base import FileError, FileReader
 from streamgda.files.lines import Lines, LineStream
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -67,7 +68,7 @@ class Arff(FileReader):
         self._types[name] = found[3].lower() if found[3] else values
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
-        size = max(MOST_CELLS // len(self._types), 1)
+        size = max(MAX_CELLS // len(self._types), 1)
         for block in self._body:
             if (regular := self._read_regular(block)) is not None:
                 yield regular
@@ -98,11 +99,7 @@ class Arff(FileReader):
         if any(cells.has_nulls() for cells in frame):
             return None
         columns = dict(zip(self._types, map(self._column, self._types, frame), strict=True))
-        texts = (
-            cells.unique()
-            for cells, c in zip(frame, columns.values(), strict=True)
-            if type(c) is Coded
-        )
+        texts = (frame[str(i)].unique() for i, c in enumerate(columns.values()) if type(c) is Coded)
         if not all(words.str.contains(f"^ *{_WHOLE_WORD} *$").all() for words in texts):
             return None
         return Columns(columns, block.first + np.arange(frame.height))

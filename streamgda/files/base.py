@@ -18,7 +18,6 @@ from streamgda.events.blocks import Block, Columns, Documents, Record
 from streamgda.events.codecs import Schemas
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-MOST_CELLS = 1 << 22  # in one block of a sparse format, once its zeros are written out
 _MOST_ZEROS = 1000  # that a record spells out
 
 

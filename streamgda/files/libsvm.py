@@ -9,7 +9,8 @@ import polars as pl
 
 from streamgda.data.table import Coded, encode
 from streamgda.events.blocks import Columns
-from streamgda.files.base import MOST_CELLS, FileReader
+from streamgda.events.decoder import MAX_CELLS
+from streamgda.files.base import FileReader
 from streamgda.files.lines import Lines, LineStream
 
 _TARGET = "label"
@@ -84,7 +85,7 @@ def _narrow_runs(
     """Runs of rows that make a table of bounded size, each with its pairs and their codes."""
     cells = slice(*np.searchsorted(rows, [start, stop]))
     used = np.flatnonzero(np.bincount(codes[cells]))
-    if stop - start == 1 or (stop - start) * len(used) <= MOST_CELLS:
+    if stop - start == 1 or (stop - start) * len(used) <= MAX_CELLS:
         yield slice(start, stop), cells, used
     else:
         yield from _narrow_runs(rows, codes, start, (start + stop) // 2)

@@ -12,7 +12,7 @@ _BINARY = {
     rb"([ -~]\0){3}": ("UTF-16 text, not UTF-8", f"{_ENCODING} utf-16-le"),
     rb"(\0[ -~]){3}": ("UTF-16 text, not UTF-8", f"{_ENCODING} utf-16-be"),
     rb"\xd0\xcf\x11\xe0": ("an old or encrypted Excel workbook", "Save it as .xlsx or CSV"),
-    rb".{257}ustar": ("a tar archive", "Unpack it, or use: tar -xOf FILE | streamgda replay -"),
+    rb".{257}ustar *\0": ("a tar archive", "Unpack it, or use: tar -xOf FILE | streamgda replay -"),
     rb"\x1f\x8b|BZh.1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03": ("nested archives", "Unpack it first"),
     rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": ("a 7z, RAR or LZ4 archive", "Unpack it first"),
     rb"SQLite format 3\0": ("an SQLite database", _EXPORT),

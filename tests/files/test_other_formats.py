@@ -261,7 +261,7 @@ def test_libsvm_has_comments_queries_and_bad_lines(save):
 
 
 def test_a_libsvm_feature_that_comes_late_was_zero_before(save, small_blocks, monkeypatch):
-    monkeypatch.setattr("streamgda.files.libsvm.MOST_CELLS", 8)
+    monkeypatch.setattr("streamgda.files.libsvm.MAX_CELLS", 8)
     model = LDA()
     replay(save("1 1:1\n2 1:2\n" * 49 + "1 2:50\n2 1:2\n"), model)
     assert model.means[1].tolist() == pytest.approx([0.98, 1])

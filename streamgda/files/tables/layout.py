@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -12,9 +13,7 @@ from streamgda.data.values import is_missing_text
 from streamgda.files.base import FileError
 from streamgda.files.tables.cells import SplitRow, filled
 
-SEPARATORS = (
-    "\t;,| "  # by preference: commas and spaces are likeliest to be there for other reasons
-)
+SEPARATORS = "\t;,| "  # by preference: commas and spaces are often there for other reasons
 LEADING_ROWS = 200
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
@@ -51,11 +50,7 @@ def find_layout(
     width = _usual_width(rows[at:])
     if width > 2 * MAX_FEATURES:
         raise FileError(f"{width:,} columns are too many: a model takes {MAX_FEATURES:,} features")
-    if (
-        not evidence
-        and agreement[separator] <= 0.5
-        and " " in separator.join(rows[at].cells).strip()
-    ):
+    if not evidence and agreement[separator] <= 0.5 and " " in separator.join(rows[at].cells):
         raise FileError(
             "this looks like free text: no separator cuts most lines into the same number of"
             " cells. Save it as CSV with a header, or as JSON Lines"
@@ -87,9 +82,7 @@ def _find_header(rows: list[SplitRow], keys: set[str]) -> tuple[int, int]:
         return evidence, best
     # With no name to go by, a title is a line that leaves columns of the rows below it unnamed.
     width, used = _usual_width(rows), median_low(len(_named(row.cells)) for row in rows)
-    fitting = [
-        at for at, row in enumerate(rows) if filled(row.cells) <= width <= len(row.cells) + 1
-    ]
+    fitting = [at for at, r in enumerate(rows) if filled(r.cells) <= width <= len(r.cells) + 1]
     joined = [at for at in fitting[:-1] if rows[at].next_line == rows[at + 1].line] or fitting
     at = next((at for at in joined if len(_named(rows[at].cells)) >= used), 0)
     if [_all_words(row.cells) for row in rows[at : at + 2]] != [True, False]:
@@ -122,8 +115,8 @@ def _all_words(cells: list[str]) -> bool:
 def _is_data(names: list[str], below: list[list[str]]) -> bool:
     """Whether would-be names are numbers and recurring values. Years and 0, 1, 2 are names."""
     numbers = [name for name in names if _NUMBER.fullmatch(name)]
-    start = int(numbers[0]) if numbers and numbers[0][:9].isdecimal() and len(numbers[0]) < 9 else 0
-    counting = numbers == [str(start + n) for n in range(len(numbers))]
+    steps = (float(b) - float(a) for a, b in pairwise(numbers))
+    counting = all(map(str.isdecimal, numbers)) and all(step == 1 for step in steps)
     words = [(i, name) for i, name in enumerate(names) if name and not _NUMBER.fullmatch(name)]
     recurring = all(any(row[i].strip() == w for row in below if i < len(row)) for i, w in words)
     return bool(numbers) and recurring and (bool(words) or not counting)
