@@ -20,6 +20,14 @@ _MISSED_JOIN = (
     "a labelled event has the id of a waiting sample, but was learnt by itself since it has other "
     "fields. To join such events, name the id with --id, or leave those fields out with --ignore"
 )
+_NO_TIMES = (
+    "every wait ended with the stream, so no prediction could be scored. To end waits after "
+    "--max-wait, name the field that holds each event's time with --time"
+)
+_ONE_CLASS = (
+    "every label is of one class, so the model predicts nothing else and its accuracy means "
+    "nothing. If the samples without a label are of another class, name it with --default-label"
+)
 
 
 class UnusableStreamError(StreamGDAError):
@@ -40,6 +48,7 @@ class Diagnosis:
         self._first_bad_label: Reject | None = None
         self._not_a_class: Reject | None = None
         self._bad_labels = 0
+        self._notes: list[str] = []
         self._has_features = False
 
     def add(self, names: Sequence[str], rejects: Sequence[Reject]) -> None:
@@ -99,6 +108,11 @@ class Diagnosis:
             raise UnusableStreamError(
                 f"none of {counters.labels:,} labels found a sample with the same id; {remedy}"
             )
+        if counters.defaulted and counters.predicted == counters.unanswered:
+            self._notes.append(_NO_TIMES)
+        unlabelled = counters.expired + counters.evicted + counters.never_labelled
+        if len(partition.guard.classes) == 1 and unlabelled and not counters.defaulted:
+            self._notes.append(_ONE_CLASS)
         if not declared:
             partition.guard.check_whole(self._fields.target)
 
@@ -129,7 +143,7 @@ class Diagnosis:
             return []
         absent = self._fields.absent(self.names, declared)
         notes = [f"no event has {listed(absent)}, which the options name"] if absent else []
-        return notes + [_MISSED_JOIN] * self.missed_join
+        return notes + self._notes + [_MISSED_JOIN] * self.missed_join
 
     def no_target(self) -> UnusableStreamError:
         target = self._fields.target

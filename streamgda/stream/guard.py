@@ -148,8 +148,10 @@ class Guard:
             )
         if count >= MAX_CLASSES:
             return Problem("too_many_classes", f"a new class is past the limit of {MAX_CLASSES:,}")
-        if self.is_young and not policy.declared and count in (_MANY_FRACTIONS, _MANY_NUMBERS):
-            return self._quantity(policy.target, whole_numbers=count == _MANY_NUMBERS)
+        fraction = isinstance(label, float) and _MANY_FRACTIONS <= count < _MANY_NUMBERS
+        number = isinstance(label, int | float) and count == _MANY_NUMBERS
+        if self.is_young and not policy.declared and (fraction or number):
+            return self._quantity(policy.target, whole_numbers=number)
         return None
 
     @property

@@ -141,7 +141,7 @@ class Processor:
         result = Result(
             events, rejects, table, samples, versions, answers, labelled, scored, at[learns]
         )
-        self._watch(result, arrived, partition)
+        self._watch(result, arrived, default, partition)
         self._count(result, partition.counters)
         return result
 
@@ -204,13 +204,17 @@ class Processor:
         own = replace(own, labels=labels, classes=partition.classes.labels)
         return own, events.problems | refused
 
-    def _watch(self, result: Result, arrived: NDArray[np.int64], partition: Partition) -> None:
+    def _watch(
+        self, result: Result, arrived: NDArray[np.int64], default: int, partition: Partition
+    ) -> None:
         """Show the batch to the drift monitor. `arrived` is each event's own label."""
         events, labelled = result.events, result.labelled
         best = next(iter(result.scored.values())).best
         answered, wrong = best != NO_LABEL, best != labelled.labels
         outcomes = arrived, labelled.classes, result.scored_at[answered], wrong[answered]
-        traffic = Traffic(events.table, result.rows, *outcomes, self.sparse, events.position)
+        traffic = Traffic(
+            events.table, result.rows, *outcomes, self.sparse, events.position, default
+        )
         if len(events):
             partition.monitor.observe(partition.counters.events + 1, traffic)
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from streamgda import LDA
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
+from streamgda.stream.partition import Partition
 from streamgda.stream.processor import Processor, by_name
 
 
@@ -55,6 +56,7 @@ class Run:
     partition: object
     predictions: list = field(default_factory=list)
     rejects: list = field(default_factory=list)
+    letters: list = field(default_factory=list)
     versions: list = field(default_factory=list)
 
     @property
@@ -71,6 +73,7 @@ class Run:
                 result = self.processor.process(events, self.partition)
                 self.predictions += result.predictions()
                 self.rejects += [(r.position.offset, r.kind, r.reason) for r in result.rejects]
+                self.letters += [reject.record for reject in result.rejects]
                 self.versions += result.versions.tolist()
         return self
 
@@ -105,3 +108,11 @@ def assert_same_chances(found, expected):
     for one, other in zip(found, expected, strict=True):
         assert one.keys() == other.keys()
         assert all(abs(one[label] - other[label]) < 1e-7 for label in one), (one, other)
+
+
+def restarted(done, journal):
+    piece, whole = done.partition.waiting.checkpoint()
+    journal[:] = [piece] if whole else [*journal, piece]
+    done.partition = Partition.from_bytes(done.partition.to_bytes())
+    done.partition.waiting.restore(journal)
+    done.processor.serve([done.partition])

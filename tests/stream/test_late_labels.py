@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.events.fields import Fields
 from streamgda.stream import waiting
-from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
     assert_same_chances,
@@ -18,6 +17,7 @@ from tests.stream.streams import (
     labelled,
     record,
     records,
+    restarted,
     run,
     samples,
     start,
@@ -190,14 +190,6 @@ def muddle(seed, size=120):
             record(values[rng.integers(len(values))], key, 1000 * step + int(rng.integers(3000)))
         )
     return records(stream)
-
-
-def restarted(done, journal):
-    piece, whole = done.partition.waiting.checkpoint()
-    journal[:] = [piece] if whole else [*journal, piece]
-    done.partition = Partition.from_bytes(done.partition.to_bytes())
-    done.partition.waiting.restore(journal)
-    done.processor.serve([done.partition])
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

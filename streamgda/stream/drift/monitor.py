@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table
 from streamgda.errors import ModelFileError
 from streamgda.stream.drift.alarms import Alarm
@@ -34,6 +35,7 @@ class Traffic(NamedTuple):
     wrong: NDArray[np.bool_]  # along `scored_at`
     sparse: bool = False
     position: Callable[[int], object] | None = None  # of a row
+    default: int = NO_LABEL  # the class of samples that get no label
 
 
 class Monitor:
@@ -78,7 +80,8 @@ class Monitor:
                 new.append(Alarm(event, changes))
         samples = np.concatenate([first - firsts[0] + t.samples for first, t in pending])
         labels = np.concatenate([t.labels for t in batches])
-        new += self._outcomes.arrivals(firsts[0], samples, labels, batches[-1].classes)
+        classes, default = batches[-1].classes, batches[-1].default
+        new += self._outcomes.arrivals(firsts[0], samples, labels, classes, default)
         scored_at = np.concatenate([first + t.scored_at for first, t in pending])
         wrong = np.concatenate([t.wrong for t in batches])
         self._rises += self._outcomes.errors(scored_at + _ERROR_DELAY, wrong)

@@ -46,12 +46,13 @@ class OutcomeWatch:
         samples: NDArray[np.int64],
         labels: NDArray[np.int64],
         classes: Sequence[Hashable],
+        default: int,
     ) -> Iterator[Alarm]:
         """Take each event's label. `samples` are the rows that were predicted."""
         rows = np.flatnonzero(labels != NO_LABEL)
         if (due := _ONE_CLASS_LABELS - self.labels) > 0:
             self.classes = sorted({*self.classes, *labels[rows[:due]].tolist()})[:2]
-            if len(rows) >= due and len(self.classes) == 1:
+            if len(rows) >= due and len({*self.classes, default} - {NO_LABEL}) == 1:
                 only, count = str(classes[self.classes[0]]), _ONE_CLASS_LABELS
                 change = Change("one_class", None, 0, count, count, only)
                 yield Alarm(first + int(rows[due - 1]), [change])
