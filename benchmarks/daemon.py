@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.timing import show
 from consumers.kafka.clients import TopicPartition, open_consumer, open_producer
 from consumers.state.blobs import BlobWriter
-from consumers.state.formats import Origin
+from consumers.state.formats import Origin, Snapshot
 from consumers.state.replicas import Replicas
 from consumers.state.store import TOPIC_CONFIGS, Checkpoint, SnapshotChain, Store
 from streamgda import LDA, QDA, AdaptiveGDA
@@ -240,13 +240,14 @@ def _follow(kafka, processor, part, sample, partitions):
         chains, costs = [SnapshotChain(store.origin(), n) for n in range(partitions)], []
         followed = Replicas(store)
         for turn in range(REPEATS):
-            store.save([Checkpoint(chain, {"t": turn}, part, b"", True) for chain in chains])
+            snapshot = Snapshot(origin="0", offsets={"t": turn}, state=part, waiting=[])
+            store.save([Checkpoint(chain, snapshot, b"", True) for chain in chains])
             started = time.process_time()
             store.prune(chains)
             followed.refresh()
-            processor.serve(list(followed.partitions.values()))
+            processor.serve([replica.partition for replica in followed.values()])
             for batch in processor.decode(sample):  # the first prediction factorises the merge
-                processor.process(batch, followed.partitions[0])
+                processor.process(batch, followed[0].partition)
             costs.append(time.process_time() - started)
     return statistics.median(costs)
 

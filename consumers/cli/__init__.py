@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 app.command(rich_help_panel="Files")(with_groups(replay.replay))
 app.command(rich_help_panel="Files")(with_groups(predict.predict))
-app.command(rich_help_panel="Files")(inspect.inspect)
+app.command(rich_help_panel="Files", cls=Configurable)(with_groups(inspect.inspect))
 for command in (consume.consume, produce.produce, record.record, export.export):
     app.command(rich_help_panel="Kafka", cls=Configurable)(with_groups(command))
 

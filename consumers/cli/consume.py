@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
-from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start
+from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start, read_time
+from consumers.state.beginning import Beginning
 from consumers.worker.job import Job, state_topic_of
 from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from streamgda.models.base import Model
     from streamgda.stream.partition import Partition
 
 
@@ -35,7 +39,7 @@ def _port(text: str) -> Any:
 
 @dataclass(frozen=True)
 class JobOptions:
-    topic: Annotated[str, _topic("The events.", "--topic")]
+    topic: Annotated[list[str], _topic("The events. Repeatable.", "--topic")]
     group: Annotated[
         str, _running("Workers of one group share a model.", "--group", metavar="NAME")
     ]
@@ -44,6 +48,9 @@ class JobOptions:
     predictions_topic: Annotated[str | None, _topic("Default: GROUP-predictions.")] = None
     dead_letter_topic: Annotated[str | None, _topic("Default: GROUP-dead-letters.")] = None
     start: StartOption = "earliest"
+    skip_labels: Annotated[
+        str | None, _running("Leave out the labels between two times.", metavar="FROM/TO")
+    ] = None
     until_end: Annotated[bool, _running("Stop at the input's present end.", "--until-end")] = False
     learn_only: Annotated[bool, _running("Write no predictions.", "--learn-only")] = False
     predict_only: Annotated[
@@ -59,24 +66,34 @@ class JobOptions:
     session_timeout: Annotated[float, _seconds("Until a silent worker is replaced.", 1)] = 15.0
     status_interval: Annotated[float, _seconds("Between status lines.", 1)] = 30.0
 
-    def build(self) -> Job:
+    def build(self, model_digest: str | None) -> Job:
         predictions = self.predictions_topic or f"{self.group}-predictions"
         return Job(
             group=self.group,
-            topic=self.topic,
+            topics=list(dict.fromkeys(self.topic)),
             labels_topic=self.labels_topic,
             state_topic=self.state_topic or state_topic_of(self.follow or self.group),
             predictions_topic=None if self.learn_only else predictions,
             dead_letter_topic=self.dead_letter_topic or f"{self.group}-dead-letters",
             learn=not (self.predict_only or self.follow),
             follow=self.follow,
-            start=read_start(self.start),
+            beginning=Beginning(
+                read_start(self.start), _read_range(self.skip_labels), model_digest
+            ),
             skip_gaps=self.skip_gaps,
             until_end=self.until_end,
             checkpoint_interval=self.checkpoint_interval,
             session_timeout=self.session_timeout,
             status_interval=self.status_interval,
         )
+
+
+def _read_range(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    first, _, last = text.partition("/")
+    flag = "--skip-labels FROM/TO, on each side,"
+    return read_time(flag, first), read_time(flag, last)
 
 
 @dataclass(frozen=True)
@@ -98,7 +115,7 @@ def consume(
     as_json: AsJson = False,
 ) -> None:
     """Predict each event of a topic, and learn each label exactly once."""
-    job, connection, rules = work.build(), kafka.build(), rule.build()
+    job, connection, rules = work.build(_digest(model)), kafka.build(), rule.build()
     if job.follow and model != ModelOptions():
         raise SettingsError("--follow takes its models from that group: leave out model options")
     if not (job.learn or job.follow or model.from_model):
@@ -106,14 +123,20 @@ def consume(
 
     from consumers.kafka.cluster import Cluster
     from consumers.state.export import open_group
+    from consumers.state.replicas import Replicas
     from consumers.worker import daemon
     from consumers.worker.monitoring import serve_http
     from consumers.worker.status import Status
-    from streamgda.stream.partition import Partition
     from streamgda.stream.processor import Processor
 
+    def new_processor(models: "Mapping[str, Model]") -> Processor:
+        fields = field.build(dict(models))
+        return Processor(models, fields, rules, job.learn, job.labels_topic, live=True)
+
     models = {} if job.follow else model.build()
-    fields = field.build(models) if models else None
+    if models:
+        trial = new_processor(models)  # so that a bad option is reported before Kafka is asked
+        list(trial.flush(trial.new_partition()))
     status = Status(job.status_interval)
     with ExitStack() as stack:
         stack.enter_context(
@@ -123,12 +146,12 @@ def consume(
         status.is_kafka_reachable = cluster.is_reachable
         followed = None
         if job.follow:
-            followed, origin = stack.enter_context(open_group(cluster, job.follow, job.state_topic))
-            models = Partition.from_bytes(origin.first_state).models
-        fields = fields or field.build(models)
-        processor = Processor(models, fields, rules, job.learn, job.labels_topic)
-        partitions = daemon.run(job, cluster, processor, status, followed, _digest(model))
-    _show(partitions or [processor.new_partition()], as_json)
+            followed, _ = stack.enter_context(open_group(cluster, job.follow, job.state_topic))
+            replicas = Replicas(followed)
+            replicas.refresh()
+            models = replicas.serving()
+        partitions = daemon.run(job, cluster, models, new_processor, status, followed)
+    _show(partitions, as_json)
 
 
 def _digest(model: ModelOptions) -> str | None:

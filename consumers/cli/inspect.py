@@ -1,12 +1,16 @@
 """`streamgda inspect`."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from consumers.cli.options import AsJson
+from consumers.cli.settings import ConnectionOptions, StateTopic
+from consumers.worker.job import state_topic_of
+from streamgda.errors import SettingsError
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -17,21 +21,70 @@ _MOST_MEANS = 6  # classes whose means fit side by side
 _MOST_VALUES = 5
 
 
+@dataclass(frozen=True)
+class GroupConnection(ConnectionOptions):
+    bootstrap_servers: Annotated[
+        str, Option(help="With --group.", metavar="HOST:PORT,...", rich_help_panel="Connection")
+    ] = ""
+
+
 def inspect(
-    model: Annotated[Path, Argument(help="A saved model.", metavar="MODEL")],
+    kafka: GroupConnection,
+    path: Annotated[Path | None, Argument(help="A saved model.", metavar="[MODEL]")] = None,
+    group: Annotated[
+        str | None, Option("--group", help="A group that learns, instead.", metavar="GROUP")
+    ] = None,
+    state_topic: StateTopic = None,
     as_json: AsJson = False,
 ) -> None:
-    """Describe a saved model: its settings, classes and features."""
-    from consumers.cli.terminal import console
+    """Describe a saved model or a live group: its settings, classes and features."""
     from streamgda.models.catalogue import load
 
-    facts = _facts(load(model))
-    if as_json:
-        import msgspec
+    if path:
+        facts = _facts(load(path))
+        _show(facts, _tables(facts), as_json)
+    elif group and kafka.bootstrap_servers:
+        _inspect_group(kafka, group, state_topic or state_topic_of(group), as_json)
+    else:
+        raise SettingsError("give a model file, or --group and --bootstrap-servers")
 
+
+def _inspect_group(kafka: ConnectionOptions, group: str, state_topic: str, as_json: bool) -> None:
+    from consumers.cli.terminal import listing, show_scores
+    from consumers.kafka.cluster import Cluster
+    from consumers.state.export import open_group, read_group
+    from consumers.worker.status import totals
+    from streamgda.stream.summary import summarise
+
+    with Cluster(kafka.build()) as cluster, open_group(cluster, group, state_topic) as opened:
+        state = read_group(*opened)
+        topics = [topic for name in opened[1].starts if (topic := cluster.find(name))]
+        ends = cluster.ends(tp for topic in topics for tp in topic.topic_partitions)
+    rows = []
+    for tp, end in ends.items():
+        offset, waiting = state.positions[tp.topic].of(tp.partition)
+        rows.append((*tp, offset, max(0, end - offset), len(waiting)))
+    columns = ["topic", "partition", "offset", "lag", "waiting"]
+    models = {name: _facts(model) for name, model in state.models.items()}
+    summary = summarise(*totals(state.partitions))
+    facts = summary | next(iter(models.values())) | {"group": group}
+    facts["models"] = {name: summary["models"][name] | models[name] for name in models}
+    facts["partitions"] = [dict(zip(columns, row, strict=True)) for row in rows]
+    title = f"The group {group}, at its last checkpoints"
+    tables = [listing(title, columns[:1], columns[1:], rows)]
+    _show(facts, tables + [table for one in models.values() for table in _tables(one)], as_json)
+    if not as_json:
+        show_scores(*totals(state.partitions))
+
+
+def _show(facts: dict[str, Any], tables: "list[Table]", as_json: bool) -> None:
+    import msgspec
+
+    from consumers.cli.terminal import console
+
+    if as_json:
         print(json.dumps(msgspec.json.decode(msgspec.json.encode(facts, enc_hook=str))))
-        return
-    for table in _tables(facts):
+    for table in () if as_json else tables:
         if table.row_count:
             console().print(table, "")
 

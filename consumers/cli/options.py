@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamgda.events.fields import Fields
     from streamgda.models.base import Model
 
+_READING = ("categorical", "sparse")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -71,7 +72,7 @@ class ModelOptions:
         list[Kind] | None, _model("lda (default), qda, nb or adaptive. Repeatable.", metavar="KIND")
     ] = None
     from_model: Annotated[
-        list[Path] | None, _model("Start from a saved model, with its settings.", metavar="FILE")
+        list[Path] | None, _model("Start from a saved model. Repeatable.", metavar="FILE")
     ] = None
     half_life: Annotated[float | None, _model("Samples after which one counts half.")] = None
     regularization: Annotated[
@@ -97,17 +98,23 @@ class ModelOptions:
         settings = self._settings()
         saved = [load(path) for path in self.from_model or ()]
         kinds = list(dict.fromkeys(kind.value for kind in self.model or ()))
-        if saved:
-            _check_saved(saved, kinds, settings)
-            return by_name(saved)
-        takes = {kind: inspect.signature(MODELS[kind]).parameters for kind in kinds or ["lda"]}
+        held = [model.kind for model in saved]
+        added = [kind for kind in kinds or held or ["lda"] if kind not in held]
+        takes = {kind: inspect.signature(MODELS[kind]).parameters for kind in held + added}
         for name in settings:
             if not any(name in accepted for accepted in takes.values()):
                 raise SettingsError(f"{_flag(name)} does not apply to {' or '.join(takes)}")
-        return by_name(
-            MODELS[kind](**{name: value for name, value in settings.items() if name in accepted})
-            for kind, accepted in takes.items()
-        )
+        for model in saved:
+            _change_saved(model, settings)
+        if saved:  # all models must read events alike
+            settings |= {name: saved[0].settings[name] for name in _READING}
+        models = saved + [
+            MODELS[kind](**{name: value for name, value in settings.items() if name in takes[kind]})
+            for kind in added
+        ]
+        if set(held) <= set(kinds):
+            models.sort(key=lambda model: kinds.index(model.kind) if kinds else 0)
+        return by_name(models)
 
     def _settings(self) -> dict[str, Any]:
         """The settings that were given, by the names that the models use."""
@@ -138,16 +145,17 @@ def _read_prior(text: str) -> tuple[Any, float]:
     return label, number
 
 
-def _check_saved(saved: "list[Model]", kinds: list[str], settings: dict[str, Any]) -> None:
-    held = [model.kind for model in saved]
-    if kinds and set(kinds) != set(held):
-        raise SettingsError(f"--from-model holds {', '.join(held)}: leave out --model")
-    for name, value in settings.items():
-        stored = [model.settings[name] for model in saved if name in model.settings]
-        if name == "categorical":
-            stored = [sorted(names or (), key=str) for names in stored]
-        if not stored or any(other != value for other in stored):
-            raise SettingsError(f"a saved model keeps its settings: leave out {_flag(name)}")
+def _change_saved(model: "Model", settings: dict[str, Any]) -> None:
+    from streamgda.models.settings import MUTABLE
+
+    for name in settings.keys() & model.settings.keys():
+        stored, value = model.settings[name], settings[name]
+        if name in MUTABLE:
+            setattr(model, name, value)
+        elif (set(stored or ()) != set(value)) if isinstance(value, list) else stored != value:
+            raise SettingsError(
+                f"{name} shapes a saved model's statistics: leave out {_flag(name)}"
+            )
 
 
 @dataclass(frozen=True)

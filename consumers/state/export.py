@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
 
 from consumers.errors import StateError
+from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster
-from consumers.state.formats import Origin
+from consumers.state.formats import Origin, Snapshot
+from consumers.state.origin import EXPORTED_FROM
+from consumers.state.replicas import Replicas
 from consumers.state.store import Store
 from streamgda.models.base import Model
 from streamgda.stream.partition import Partition, merge_parts
@@ -31,27 +36,59 @@ def open_group(cluster: Cluster, group: str, state_topic: str) -> Iterator[tuple
         yield store, origin
 
 
-def export_models(store: Store, origin: Origin) -> dict[str, Model]:
-    """All partitions merged, with the positions from which a new group would go on."""
-    count = max(
-        1 + max(store.latest(), default=0), *(len(p.offsets) for p in origin.starts.values())
-    )
-    positions = {topic: Positions(p.topic_id, [], []) for topic, p in origin.starts.items()}
-    states = {0: origin.first_state}
-    for number, found in store.restore(range(count)).items():
-        offsets = origin.offsets(number)
-        if found.snapshot:
-            states[number], offsets = found.snapshot.state, found.snapshot.offsets
+class GroupState(NamedTuple):
+    partitions: list[Partition]  # without their waiting tables
+    positions: dict[str, Positions]  # from which a new group would go on, by topic
+    models: dict[str, Model]  # of all partitions, and with those positions
+
+
+def read_group(store: Store, origin: Origin) -> GroupState:
+    replicas = Replicas(store)
+    replicas.refresh()
+    serving, partitions = replicas.serving(), []
+    offsets: dict[TopicPartition, int] = {}
+    waiting: defaultdict[TopicPartition, set[int]] = defaultdict(set)
+    for number, found in store.restore(sorted(replicas)).items():
+        snapshot = found.snapshot or origin.snapshot()
+        partitions.append(partition := Partition.from_bytes(snapshot.state))
+        partition.configure(serving)
         table = Waiting()
         table.restore(found.waiting)
-        for topic, exported in positions.items():
-            waiting = [offset for name, offset in table.positions() if name == topic]
-            # The group may not have got past the offsets of its own starting model yet.
-            start, again = origin.starts[topic].of(number)
-            unread = [offset for offset in again if offset >= offsets[topic]]
-            exported.offsets.append(max(start, offsets[topic]))
-            exported.waiting.append(sorted(waiting + unread))
-    models = merge_parts([Partition.from_bytes(state) for state in states.values()])
+        reached = snapshot.next_offsets(number)
+        own = [tp for tp in reached if tp.partition == number]
+        own += [tp for tp, _ in snapshot.routing.unclaimed_from]
+        offsets |= {tp: reached[tp] for tp in own}
+        for tp, offset in _unjoined(number, table, snapshot):
+            waiting[tp].add(offset)
+    positions = {topic: _positions(origin, topic, offsets, waiting) for topic in origin.starts}
+    models = merge_parts(partitions)
     for model in models.values():
-        model.metadata[POSITIONS] = msgspec.to_builtins(positions)
-    return models
+        model.metadata |= {POSITIONS: msgspec.to_builtins(positions), EXPORTED_FROM: origin.id}
+    return GroupState(partitions, positions, models)
+
+
+def _unjoined(
+    number: int, table: Waiting, snapshot: Snapshot
+) -> Iterator[tuple[TopicPartition, int]]:
+    for topic, partition, offset in table.positions():
+        yield TopicPartition(topic, number if partition is None else partition), offset
+    for label in snapshot.routing.missed.values():
+        yield TopicPartition(label.record.topic, label.record.partition), label.record.offset
+
+
+def _positions(
+    origin: Origin,
+    topic: str,
+    offsets: Mapping[TopicPartition, int],
+    waiting: Mapping[TopicPartition, set[int]],
+) -> Positions:
+    started = origin.starts[topic]
+    count = max([len(started.offsets), *(tp.partition + 1 for tp in offsets if tp.topic == topic)])
+    positions = Positions(started.topic_id, [], [])
+    for tp in (TopicPartition(topic, number) for number in range(count)):
+        # The group may not have got past the offsets of its own starting model yet.
+        (start, again), reached = started.of(tp.partition), offsets.get(tp, 0)
+        positions.offsets.append(max(start, reached))
+        unjoined = {at for at in waiting[tp] if at < max(start, reached)}
+        positions.waiting.append(sorted(unjoined | {at for at in again if at >= reached}))
+    return positions

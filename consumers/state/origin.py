@@ -1,18 +1,19 @@
-"""Beginning a group, and checking that a worker fits the group that it joins."""
+"""Beginning a group, beginning it again, and checking that a worker fits it."""
 
 from __future__ import annotations
 
-import json
 import logging
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from consumers.errors import StateError
 from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.kafka.connection import Start
+from consumers.state.beginning import Beginning
 from consumers.state.formats import Origin
+from consumers.state.replicas import Replicas
+from consumers.state.settings import FIELD_CHOICES, model_conflicts, origin_conflicts, spell
 from consumers.state.store import Store
 from streamgda.errors import SettingsError
 from streamgda.models.base import Model
@@ -20,119 +21,137 @@ from streamgda.stream.positions import POSITIONS, Positions, stored_positions
 from streamgda.stream.processor import Processor
 
 ANEW = "To start anew, use another --group"
+EXPORTED_FROM = "origin"  # the key, in an exported model's metadata, of its origin's id
 
 log = logging.getLogger(__name__)
 
 
-def propose(
-    cluster: Cluster,
-    inputs: Sequence[Topic],
-    state_partitions: int,
-    start: Start,
-    processor: Processor,
-    model_digest: str | None,
-) -> Origin:
-    """The origin that this worker would give a new group."""
-    resumed = _exported_positions(processor.models)
-    if len(inputs) == 1 and inputs[0].name in resumed:
-        for name in resumed.keys() - {inputs[0].name}:
-            log.warning("the model's group also read %s: is --labels-topic missing?", name)
-    for model in processor.models.values():
-        processor.fields.store(model)
-    settings = {
-        "topic": inputs[0].name,
-        "labels topic": inputs[1].name if inputs[1:] else None,
-        "models": sorted(processor.models),
-        **processor.fields.as_dict(),
-    }
-    for name, model in processor.models.items():
-        settings |= {f"{setting} of {name}": value for setting, value in model.settings.items()}
-    return Origin(
-        id=secrets.token_hex(8),
-        settings={name: _spell(value) for name, value in settings.items()},
-        starts={t.name: _positions(cluster, t, start, resumed.get(t.name)) for t in inputs},
-        state_partitions=state_partitions,
-        first_state=processor.new_partition(seeded=True).to_bytes(),
-        model_digest=model_digest,
-    )
+class Proposal:
+    """The origin that this worker would give a new group, and how it fits the stored one."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        store: Store,
+        topics: Sequence[Topic],
+        beginning: Beginning,
+        processor: Processor,
+        labels_topic: str | None,
+    ) -> None:
+        self._cluster, self._store, self._start = cluster, store, beginning.start
+        self._topics = topics
+        self._models = models = processor.models
+        self._exported_from = {m.metadata.pop(EXPORTED_FROM, None) for m in models.values()}
+        resumed = _exported_positions(models, topics)
+        skipped = beginning.skipped_labels
+        if resumed and isinstance(self._start, int):
+            if skipped:
+                raise SettingsError("with an exported model, give --start or --skip-labels")
+            skipped = -1, self._start
+        for model in models.values():
+            processor.fields.store(model)
+        inputs = [topic.name for topic in topics if topic.name != labels_topic]
+        settings = {"topic": inputs if inputs[1:] else inputs[0], "labels topic": labels_topic}
+        self.origin = Origin(
+            id=secrets.token_hex(8),
+            settings={k: spell(v) for k, v in (settings | processor.fields.as_dict()).items()},
+            starts={t.name: _positions(cluster, t, self._start, resumed) for t in topics},
+            state_partitions=store.topic.partitions,
+            first_state=processor.new_partition(seeded=True).to_bytes(),
+            model_digest=beginning.model_digest,
+            skipped_labels=skipped,
+        )
+
+    def settle(self, survey: Callable[[dict[TopicPartition, int]], None]) -> None:
+        """Begin the group if it is new, has learnt nothing or is rolled back. Else check it."""
+        store, own, replicas = self._store, self.origin, Replicas(self._store)
+        committed = self._cluster.committed(store.group)  # first, since they follow a snapshot
+        store.catch_up()
+        if stored := store.origin():
+            replicas.refresh()
+        elif any(offset for tp, offset in committed.items() if tp.topic in own.starts):
+            raise StateError(
+                f"the group {store.group!r} has offsets, but its snapshot is gone from "
+                f"{store.topic.name}. Check --state-topic. {ANEW}"
+            )
+        if stored and not self._replaces(stored, replicas):
+            if self._start != "earliest":
+                log.info("the group goes on from its own offsets: --start is for a new group")
+        else:
+            survey({tp: own.start(tp) for topic in self._topics for tp in topic.topic_partitions})
+            store.begin(own)
+            replicas.refresh()
+        self.check(replicas)
+
+    def _replaces(self, stored: Origin, replicas: Replicas) -> bool:
+        own = self.origin
+        same_topics = own.starts.keys() == stored.starts.keys()
+        if own.skipped_labels and stored.id in self._exported_from and same_topics:
+            log.warning("rolling the group back to the model in --from-model")
+            own.answered = {number: r.snapshot.offsets for number, r in replicas.items()}
+            return True
+        learnt = any(replica.partition.counters.learned for replica in replicas.values())
+        seeded = stored.answered or (stored.model_digest and not own.model_digest)
+        if learnt or seeded or not self._conflicts(stored, replicas, free=()):
+            return False
+        log.warning("the group has learnt nothing, and begins again with the new settings")
+        for name, positions in stored.starts.items() if self._start == "latest" else ():
+            if name in own.starts and own.starts[name].topic_id == positions.topic_id:
+                own.starts[name] = positions
+        return True
+
+    def check(self, replicas: Replicas) -> Origin:
+        """The stored origin, if this worker may learn on from it."""
+        stored = self._store.origin()
+        assert stored
+        # In a sparse stream, a field that is left out would be learnt as zero.
+        sparse = next(iter(self._models.values())).value_rule.sparse
+        if conflicts := self._conflicts(stored, replicas, () if sparse else FIELD_CHOICES):
+            raise StateError(
+                f"the state of the group {self._store.group!r} does not fit: "
+                f"{'; '.join(conflicts)}. Nothing was changed. {ANEW}"
+            )
+        return stored
+
+    def _conflicts(self, stored: Origin, replicas: Replicas, free: Collection[str]) -> list[str]:
+        return [
+            *origin_conflicts(stored, self.origin, free),
+            *model_conflicts(replicas, self._models),
+        ]
 
 
-def _spell(value: Any) -> str:
-    """One text for values that mean the same, whatever their order or type of number."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(sorted(f"{k}: {_spell(v)}" for k, v in value.items())) + "}"
-    if isinstance(value, list | tuple | set | frozenset):
-        return f"[{', '.join(sorted(map(_spell, value)))}]" if value else "null"
-    whole = isinstance(value, float) and value.is_integer()
-    return json.dumps(int(value) if whole else value, ensure_ascii=False)
-
-
-def _exported_positions(models: Mapping[str, Model]) -> dict[str, Positions]:
-    first, *others = map(stored_positions, models.values())
+def _exported_positions(
+    models: Mapping[str, Model], topics: Sequence[Topic]
+) -> dict[str, Positions]:
+    """Those of the saved models that apply to these topics."""
+    saved = [model for model in models.values() if model.samples or POSITIONS in model.metadata]
+    first, *others = [*map(stored_positions, saved)] or [{}]
     if any(other != first for other in others):
         raise SettingsError("the saved models were exported at different offsets")
     for model in models.values():
         model.metadata.pop(POSITIONS, None)
-    return first
+    ids = {topic.name: topic.id for topic in topics}
+    for name, positions in first.items():
+        if name not in ids and ids.keys() & first.keys():
+            log.warning("the model's group also read %s: is --labels-topic missing?", name)
+        elif ids.get(name, positions.topic_id) != positions.topic_id:
+            log.warning("the model's offsets are not used: they are of another topic %s", name)
+    return {name: p for name, p in first.items() if name in ids and ids[name] == p.topic_id}
 
 
 def _positions(
-    cluster: Cluster, topic: Topic, start: Start, resumed: Positions | None
+    cluster: Cluster, topic: Topic, start: Start, resumed: Mapping[str, Positions]
 ) -> Positions:
-    """A model goes on from where it was exported, or from `start` if that is later."""
-    found = cluster.offsets_at(topic.topic_partitions, start)
-    offsets = [found[tp] for tp in topic.topic_partitions]
-    if resumed and resumed.topic_id != topic.id:
-        log.warning("the model's offsets are not used: they are of another topic %s", topic.name)
-        resumed = None
-    if not resumed:
-        return Positions(topic.id, offsets, [[] for _ in offsets])
-    beginnings = cluster.beginnings(topic.topic_partitions)
-    exported = [resumed.of(tp.partition) for tp in topic.topic_partitions]
-    if start == "earliest":  # not the beginning, or records that have expired would go unnoticed
-        offsets = [0] * topic.partitions
-    return Positions(
-        topic.id,
-        [max(offset, at) for offset, (at, _) in zip(offsets, exported, strict=True)],
-        [
-            [at for at in exported[p.partition][1] if at >= beginnings[p]]
-            for p in topic.topic_partitions
-        ],
-    )
-
-
-def settle(store: Store, committed: Mapping[TopicPartition, int], proposed: Origin) -> None:
-    """Begin the group, or check it. Until something is saved, other settings may replace it."""
-    store.catch_up()
-    stored = store.origin()
-    # Offsets are committed after a snapshot, so they were read before the store caught up.
-    if stored is None and any(at for tp, at in committed.items() if tp.topic in proposed.starts):
-        raise StateError(
-            f"the group {store.group!r} has offsets, but its snapshot is gone from "
-            f"{store.topic.name}. Check --state-topic. {ANEW}"
-        )
-    if stored is None or (not store.latest() and any(_misfits(stored, proposed))):
-        store.begin(proposed)
-    check_fit(store, proposed)
-
-
-def check_fit(store: Store, own: Origin) -> Origin:
-    stored = store.origin()
-    assert stored
-    if misfits := list(_misfits(stored, own)):
-        raise StateError(
-            f"the state of the group {store.group!r} does not fit: {'; '.join(misfits)}. "
-            f"Nothing was changed. {ANEW}"
-        )
-    return stored
-
-
-def _misfits(stored: Origin, own: Origin) -> Iterator[str]:
-    for name, value in own.settings.items():
-        if stored.settings.get(name, value) != value:
-            yield f"{name} was {stored.settings[name]} and is now {value}"
-    for name, positions in own.starts.items():
-        if stored.starts.get(name, positions).topic_id != positions.topic_id:
-            yield f"the topic {name} was deleted and made again"
-    if own.model_digest not in (None, stored.model_digest):
-        yield "it did not start from the model in --from-model"
+    """A model goes on from where it was exported, unless `start` is the topic's end."""
+    tps = topic.topic_partitions
+    found = cluster.offsets_at(tps, start)
+    if topic.name not in resumed:
+        return Positions(topic.id, [found[tp] for tp in tps], [[] for _ in tps])
+    beginnings, positions = cluster.beginnings(tps), Positions(topic.id, [], [])
+    for tp in tps:
+        offset, waiting = resumed[topic.name].of(tp.partition)
+        # With the default start, records that have expired since the export must be noticed.
+        least = {"earliest": 0, "latest": found[tp]}.get(str(start), beginnings[tp])
+        positions.offsets.append(max(offset, least))
+        positions.waiting.append([at for at in waiting if at >= beginnings[tp]])
+    return positions

@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
+
 from consumers.errors import StateError
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.blobs import EPOCH_RANKS, BlobId, BlobReader, BlobWriter, Revision
@@ -44,8 +46,7 @@ class SnapshotChain:
 @dataclass(frozen=True)
 class Checkpoint:
     chain: SnapshotChain
-    offsets: dict[str, int]
-    state: bytes
+    snapshot: Snapshot  # which does not yet name its waiting pieces
     waiting: bytes
     whole: bool  # whether `waiting` is the whole table, or the changes since the last checkpoint
 
@@ -74,6 +75,9 @@ class Store:
         self._main.close()
 
     def origin(self) -> Origin | None:
+        return self._origin
+
+    def _find_origin(self) -> Origin | None:
         """The first that was written in the latest epoch."""
         whole = [b for b in self._main.present if b.kind == ORIGIN and self._main.is_whole(b)]
         epoch = max((blob.revision.epoch for blob in whole), default=0)
@@ -83,12 +87,11 @@ class Store:
         wanted = next(iter(origins), None)
         if not epoch and (latest := self.latest()):  # in version 1, the snapshots decide
             wanted = self.read(latest[min(latest)]).origin
-        if wanted is None:
+        if wanted is None and self._origin is None:
             return None
         if wanted not in origins:
             raise StateError(f"the group's first record is gone from the topic {self.topic.name}")
-        self._origin = decode(self._main.get(origins[wanted]), Origin)
-        return self._origin
+        return decode(self._main.get(origins[wanted]), Origin)
 
     def begin(self, origin: Origin) -> None:
         """Start the next epoch, unless another worker has just done so."""
@@ -105,7 +108,7 @@ class Store:
 
     def catch_up(self) -> None:
         self._main.catch_up()
-        self.origin()
+        self._origin = self._find_origin()
 
     def latest(self) -> dict[int, BlobId]:
         """Each partition's highest whole snapshot."""
@@ -151,12 +154,7 @@ class Store:
         self._writer.flush()
         for checkpoint, revision in zip(checkpoints, revisions, strict=True):
             chain = checkpoint.chain
-            stored = Snapshot(
-                origin=chain.origin.id,
-                offsets=checkpoint.offsets,
-                state=checkpoint.state,
-                waiting=chain.pieces,
-            )
+            stored = msgspec.structs.replace(checkpoint.snapshot, waiting=chain.pieces)
             chain.last = self._writer.put(
                 SNAPSHOT_PARTITION, SNAPSHOT, chain.partition, revision, encode(stored)
             )
@@ -166,7 +164,7 @@ class Store:
         chain = checkpoint.chain
         assert checkpoint.whole or not chain.needs_whole
         chain.serial += 1
-        rank = chain.origin.epoch * EPOCH_RANKS + sum(checkpoint.offsets.values())
+        rank = chain.origin.epoch * EPOCH_RANKS + sum(checkpoint.snapshot.offsets.values())
         revision = Revision(rank, chain.writer, chain.serial)
         if checkpoint.whole:
             chain.stale_pieces.update(chain.pieces)

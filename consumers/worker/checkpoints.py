@@ -1,163 +1,257 @@
-"""Where a worker's partitions come from and go to, when it learns and when it only predicts."""
+"""Where a worker's tasks come from and go to, when it learns and when it only predicts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from consumers.errors import StateError
-from consumers.kafka.clients import Pair, TopicPartition
-from consumers.kafka.cluster import Cluster, Topic
-from consumers.state.formats import Origin
-from consumers.state.origin import check_fit
+from consumers.kafka.clients import TopicPartition
+from consumers.kafka.cluster import Cluster
+from consumers.state.formats import Routing, Snapshot
+from consumers.state.origin import Proposal
 from consumers.state.replicas import Replicas
+from consumers.state.settings import KeptModels
 from consumers.state.store import Checkpoint, Restored, SnapshotChain, Store
+from consumers.worker import routing
 from consumers.worker.job import Job
-from streamgda.events.blocks import Record
+from consumers.worker.task import InputTopics, Task
+from streamgda.models.base import Model
 from streamgda.stream.partition import Partition
 from streamgda.stream.processor import Processor
+from streamgda.stream.results import Reject
+
+NewProcessor = Callable[[Mapping[str, Model]], Processor]
 
 
-@dataclass
-class Task:
-    """One partition number of the input topics, while this worker has it."""
+class Checkpointer(ABC):
+    """Also keeps the processor, whose models follow those of the group."""
 
-    number: int
-    partition: Partition
-    offsets: dict[TopicPartition, int]  # as restored, or as last saved
-    is_saved: bool = True  # whether `offsets` may be committed
-    held_letters: list[Pair] = field(default_factory=list)
-    # By topic: before this offset, a starting model has learnt all records but these.
-    learnt_before: dict[str, tuple[int, set[int]]] = field(default_factory=dict)
+    def __init__(
+        self, job: Job, cluster: Cluster, models: Mapping[str, Model], new_processor: NewProcessor
+    ) -> None:
+        self._job, self._cluster, self._new_processor = job, cluster, new_processor
+        self.serving = models  # those whose predictions are written
+        self._models = self._wanted = models  # the processor's, and those that it should have
+        self.processor = new_processor(models)
+        self.tasks: dict[int, Task] = {}
 
-    def unlearnt(self, records: list[Record]) -> list[Record]:
-        if not self.learnt_before:
-            return records
-        before = self.learnt_before
-        return [
-            record
-            for record in records
-            if record.offset >= before[record.topic][0] or record.offset in before[record.topic][1]
-        ]
+    @abstractmethod
+    def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
+        """Take these tasks, in place of the present ones."""
 
+    def reconcile(self) -> dict[int, list[Reject]]:
+        """The dead letters that other tasks' progress has made certain, by task."""
+        return {}
 
-class Checkpointer(Protocol):
-    def restore(self, numbers: Sequence[int]) -> list[Task]: ...
+    @abstractmethod
+    def save(self) -> None:
+        """Store the tasks that have changed, and hear from the other workers."""
 
-    def save(self, tasks: Sequence[Task]) -> None:
-        """Store these tasks as they are at their `offsets`, and hear from the other workers."""
-
-    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
+    @abstractmethod
+    def serve(self, force: bool = False) -> None:
         """Bring the models that predict up to date with what `save` has heard."""
 
-    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
+    def outdated(self) -> bool:
+        """Whether the tasks must be restored again, since the group has changed."""
+        return self._wanted is not self._models
+
+    @abstractmethod
+    def everyone(self) -> list[Partition]:
         """The partitions of this worker's whole group, as far as it knows them."""
 
-    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        """How far the group has safely read."""
+    @abstractmethod
+    def others_reached(self, goal: Mapping[TopicPartition, int]) -> bool: ...
+
+    def _want(self, models: Mapping[str, Model]) -> None:
+        self._wanted = self._models if _recipe(models) == _recipe(self._models) else models
+
+    def _renew_processor(self) -> None:
+        if self._wanted is not self._models:
+            self._models, self.processor = self._wanted, self._new_processor(self._wanted)
 
 
-class SnapshotCheckpointer:
+def _recipe(models: Mapping[str, Model]) -> list[Any]:
+    return [(name, m.settings, m.metadata.get("fields")) for name, m in models.items()]
+
+
+class SnapshotCheckpointer(Checkpointer):
     def __init__(
-        self, job: Job, cluster: Cluster, store: Store, processor: Processor, proposed: Origin
+        self,
+        job: Job,
+        cluster: Cluster,
+        models: Mapping[str, Model],
+        new_processor: NewProcessor,
+        store: Store,
+        proposal: Proposal,
     ) -> None:
-        self._job, self._cluster, self._store = job, cluster, store
-        self._processor, self._proposed = processor, proposed
-        self._replicas = Replicas(store)
+        super().__init__(job, cluster, models, new_processor)
+        self._store, self._proposal, self._started = store, proposal, time.time()
+        self._replicas, self._kept = Replicas(store), KeptModels(models)
         self._chains: dict[int, SnapshotChain] = {}
 
-    def restore(self, numbers: Sequence[int]) -> list[Task]:
-        restored = self._store.restore(numbers) if numbers else {}
+    def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
+        self._topics, self.tasks = topics, {}
         self._store.catch_up()
-        origin = check_fit(self._store, self._proposed)
+        restored = self._store.restore(numbers) if numbers else {}
+        self._replicas.clear()
+        self._replicas.refresh()
+        self._origin = self._proposal.check(self._replicas)
+        self._want(self._kept.update(self._replicas))
+        self._renew_processor()
         self._chains = {number: found.chain for number, found in restored.items()}
-        return [self._task(number, found, origin) for number, found in restored.items()]
+        states = {number: self._load(number, found) for number, found in restored.items()}
+        self._shares_labels = self._must_share({n: (p, s.routing) for n, (p, s) in states.items()})
+        for number, (partition, snapshot) in states.items():
+            self.tasks[number] = task = Task(
+                number,
+                partition,
+                self._offsets(number, snapshot),
+                topics.own(number),
+                self._shares_labels,
+                self._origin,
+                snapshot.routing,
+            )
+            if snapshot.routing.waiting is not None and not self._shares_labels:
+                routing.stop_sharing(task)
 
-    def _task(self, number: int, found: Restored, origin: Origin) -> Task:
-        if found.snapshot:
-            partition, offsets = Partition.from_bytes(found.snapshot.state), found.snapshot.offsets
-            partition.waiting.restore(found.waiting)
-        elif number == 0:
-            partition, offsets = Partition.from_bytes(origin.first_state), origin.offsets(0)
-        else:
-            partition, offsets = self._processor.new_partition(), origin.offsets(number)
-        tps = {TopicPartition(topic, number): offsets[topic] for topic in self._job.inputs}
-        task = Task(number, partition, tps, is_saved=found.snapshot is not None)
-        starts = {topic: positions.of(number) for topic, positions in origin.starts.items()}
-        if any(offsets[topic] < at for topic, (at, _) in starts.items()):
-            task.learnt_before = {topic: (at, set(again)) for topic, (at, again) in starts.items()}
-        return task
+    def _load(self, number: int, found: Restored) -> tuple[Partition, Snapshot]:
+        snapshot = found.snapshot or self._origin.snapshot()
+        if not found.snapshot and number:
+            return self.processor.new_partition(), snapshot
+        partition = Partition.from_bytes(snapshot.state)
+        partition.waiting.restore(found.waiting)
+        partition.configure(self._models)
+        return partition, snapshot
 
-    def save(self, tasks: Sequence[Task]) -> None:
-        self._check_state_topic()
-        if not (tasks and self._store.latest()):
-            self._store.catch_up()
-            check_fit(self._store, self._proposed)
-        if tasks:
-            checkpoints = [self._checkpoint(task) for task in tasks]
-            self._store.save(checkpoints)
-            self._store.prune(checkpoint.chain for checkpoint in checkpoints)
+    def _offsets(self, number: int, snapshot: Snapshot) -> dict[TopicPartition, int]:
+        """Another task's labels are read from the first that no task is known to have joined."""
+        saved, own = snapshot.next_offsets(number), self._topics.own(number)
+        unclaimed = dict(
+            pair for r in self._replicas.values() for pair in r.snapshot.routing.unclaimed_from
+        )
+        tps = self._topics.read(number, self._shares_labels)
+        offsets = {tp: saved.get(tp, unclaimed.get(tp, self._origin.start(tp))) for tp in tps}
+        new = [tp for tp in tps if tp not in saved and tp not in own]
+        beginnings = self._cluster.beginnings(new) if new else {}
+        return offsets | {tp: max(offsets[tp], at) for tp, at in beginnings.items()}
 
-    def _check_state_topic(self) -> None:
+    def _must_share(self, own: Mapping[int, tuple[Partition, Routing]]) -> bool:
+        others = {n: (r.partition, r.snapshot.routing) for n, r in self._replicas.items()}
+        expected = self._job.labels_topic or self.processor.rules.default_label is not None
+        return routing.must_share(self._topics, (others | dict(own)).values(), bool(expected))
+
+    def outdated(self) -> bool:
+        own = {number: (task.partition, task.routing) for number, task in self.tasks.items()}
+        origin = self._store.origin()
+        begun_again = origin is not self._origin
+        return super().outdated() or begun_again or self._must_share(own) != self._shares_labels
+
+    def reconcile(self) -> dict[int, list[Reject]]:
+        return routing.reconcile(self.tasks, self._replicas, self._topics.widest.partitions)
+
+    def save(self) -> None:
         topic = self._store.topic
         if self._cluster.topic(topic.name).id != topic.id:
             raise StateError(f"the state topic {topic.name} was deleted and made again")
+        checkpoints = [self._checkpoint(task) for task in self.tasks.values() if task.changed]
+        self._store.save(checkpoints)
+        self._store.prune(checkpoint.chain for checkpoint in checkpoints)
 
     def _checkpoint(self, task: Task) -> Checkpoint:
-        chain = self._chains[task.number]
+        chain, task.changed = self._chains[task.number], False
         waiting, whole = task.partition.waiting.checkpoint(whole=chain.needs_whole)
-        offsets = {tp.topic: offset for tp, offset in task.offsets.items()}
-        return Checkpoint(chain, offsets, task.partition.to_bytes(), waiting, whole)
+        snapshot = Snapshot(
+            origin=chain.origin.id,
+            offsets={
+                tp.topic: at for tp, at in task.offsets.items() if tp.partition == task.number
+            },
+            state=task.partition.to_bytes(),
+            waiting=[],
+            started=self._started,
+            models=list(self.serving),
+            asked=self._kept.asked,
+            routing=task.routing,
+        )
+        return Checkpoint(chain, snapshot, waiting, whole)
 
-    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
-        if (self._replicas.refresh(tasks) or force) and tasks:
-            self._processor.serve(self.everyone(tasks))
+    def serve(self, force: bool = False) -> None:
+        if heard := self._replicas.refresh(self.tasks):
+            self._proposal.check(self._replicas)
+        self._want(self._kept.update(self._replicas))
+        if (heard or force) and self.tasks:
+            self.processor.serve(self.everyone())
 
-    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
-        partitions = self._replicas.partitions | {
-            number: s.partition for number, s in tasks.items()
-        }
-        return [partitions[number] for number in sorted(partitions)]
+    def everyone(self) -> list[Partition]:
+        own = {number: task.partition for number, task in self.tasks.items()}
+        return [p for _, p in sorted((self._replicas.partitions(self._models) | own).items())]
 
-    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        origin, saved = check_fit(self._store, self._proposed), self._replicas.offsets
-        return {p: (saved.get(p.partition) or origin.offsets(p.partition))[p.topic] for p in tps}
+    def others_reached(self, goal: Mapping[TopicPartition, int]) -> bool:
+        for number in set(range(self._topics.widest.partitions)) - self.tasks.keys():
+            replica = self._replicas.get(number)
+            saved = replica.snapshot.next_offsets(number) if replica else {}
+            for tp in self._topics.read(number, self._shares_labels):
+                if saved.get(tp, self._origin.start(tp)) < goal.get(tp, 0):
+                    return False
+        return True
 
 
-class OffsetCheckpointer:
+class OffsetCheckpointer(Checkpointer):
     """Keeps no state, so the group's committed offsets say where to go on."""
 
     def __init__(
-        self, job: Job, cluster: Cluster, store: Store | None, processor: Processor, topic: Topic
+        self,
+        job: Job,
+        cluster: Cluster,
+        models: Mapping[str, Model],
+        new_processor: NewProcessor,
+        followed: Store | None,
+        starts: Mapping[TopicPartition, int],
     ) -> None:
-        self._job, self._cluster, self._store, self._processor = job, cluster, store, processor
-        self._replicas = store and Replicas(store)
+        super().__init__(job, cluster, models, new_processor)
+        self._followed, self._starts = followed, dict(starts)
+        self._replicas = Replicas(followed) if followed else None
         self._partitions: dict[int, Partition] = {}
-        is_new = not any(tp.topic == topic.name for tp in cluster.committed(job.group))
-        self._starts = cluster.offsets_at(
-            topic.topic_partitions, job.start if is_new else "earliest"
-        )
+        self._saved: dict[TopicPartition, int] = {}  # which the next commit may not have reached
 
-    def restore(self, numbers: Sequence[int]) -> list[Task]:
-        self.save([])
-        offsets = self.progress(TopicPartition(self._job.topic, number) for number in numbers)
+    def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
+        self.save()
+        if self._replicas is not None:
+            self._replicas.clear()
+            self._replicas.refresh()
+            self._want(self._replicas.serving())
+            self._renew_processor()
+            self.serving = self._models
+        offsets, self.tasks = self._offsets(), {}
         for number in numbers:
-            self._partitions.setdefault(number, self._processor.new_partition())
-        return [Task(p.partition, self._partitions[p.partition], {p: offsets[p]}) for p in offsets]
+            partition = self._partitions.setdefault(number, self.processor.new_partition())
+            partition.configure(self._models)
+            own = topics.own(number)
+            self.tasks[number] = Task(
+                number, partition, {tp: offsets.get(tp, 0) for tp in own}, own
+            )
 
-    def save(self, tasks: Sequence[Task]) -> None:
-        if self._store:
-            self._store.catch_up()
+    def save(self) -> None:
+        for task in self.tasks.values():
+            self._saved |= task.offsets
+        if self._followed:
+            self._followed.catch_up()
 
-    def serve(self, tasks: Mapping[int, Task], force: bool = False) -> None:
-        if self._replicas and self._replicas.refresh():
-            partitions = self._replicas.partitions
-            self._processor.serve([partitions[number] for number in sorted(partitions)])
+    def serve(self, force: bool = False) -> None:
+        if self._replicas is not None and (self._replicas.refresh() or force):
+            self._want(self._replicas.serving())
+            if not self.outdated():
+                self.processor.serve([*self._replicas.partitions(self._models).values()])
 
-    def everyone(self, tasks: Mapping[int, Task]) -> list[Partition]:
+    def everyone(self) -> list[Partition]:
         return list(self._partitions.values())
 
-    def progress(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+    def others_reached(self, goal: Mapping[TopicPartition, int]) -> bool:
+        offsets = self._offsets()
+        return all(offsets.get(tp, 0) >= goal[tp] for tp in goal if tp.partition not in self.tasks)
+
+    def _offsets(self) -> dict[TopicPartition, int]:
         known = self._starts | self._cluster.committed(self._job.group)
-        return {tp: known.get(tp, 0) for tp in tps}
+        return known | {tp: max(at, known.get(tp, 0)) for tp, at in self._saved.items()}

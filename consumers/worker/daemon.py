@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from consumers.errors import DeniedError
@@ -13,16 +13,23 @@ from consumers.kafka.cluster import Cluster, Topic
 from consumers.kafka.compacted import ensure_compacted
 from consumers.signals import stop_requests
 from consumers.state.blobs import BlobWriter
-from consumers.state.origin import propose, settle
+from consumers.state.origin import Proposal
 from consumers.state.store import Store
-from consumers.worker.checkpoints import Checkpointer, OffsetCheckpointer, SnapshotCheckpointer
+from consumers.worker.checkpoints import (
+    Checkpointer,
+    NewProcessor,
+    OffsetCheckpointer,
+    SnapshotCheckpointer,
+)
 from consumers.worker.job import Job, state_topic_of
 from consumers.worker.loop import Worker
 from consumers.worker.outputs import Outputs
 from consumers.worker.status import Status
+from consumers.worker.survey import survey
+from consumers.worker.task import InputTopics
 from streamgda.errors import SettingsError
+from streamgda.models.base import Model
 from streamgda.stream.partition import Partition
-from streamgda.stream.processor import Processor
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +37,14 @@ log = logging.getLogger(__name__)
 def run(
     job: Job,
     cluster: Cluster,
-    processor: Processor,
+    models: Mapping[str, Model],
+    new_processor: NewProcessor,
     status: Status,
     followed: Store | None = None,
-    model_digest: str | None = None,
 ) -> list[Partition]:
     """Run a worker until it is stopped or done, and return its group's partitions."""
-    inputs = _inputs(job, cluster)
-    source = inputs[0]
+    topics = InputTopics([cluster.topic(name) for name in job.inputs], job.labels_topic)
+    source = topics.widest
     state = _state_topic(job, cluster, source)
     dead_letters = cluster.ensure(job.dead_letter_topic, source.partitions)
     predictions = None
@@ -53,24 +60,33 @@ def run(
         if state:
             blobs = BlobWriter(producer, state.name, job.group, size_limit)
             store = stack.enter_context(closing(Store(cluster, state, job.group, blobs)))
-            proposed = propose(
-                cluster, inputs, state.partitions, job.start, processor, model_digest
+            processor = new_processor(models)
+            proposal = Proposal(
+                cluster, store, topics.all, job.beginning, processor, job.labels_topic
             )
-            settle(store, cluster.committed(job.group), proposed)
-            if store.latest() and job.start != "earliest":
-                log.info("the group goes on from its own offsets: --start is for a new group")
-            checkpointer = SnapshotCheckpointer(job, cluster, store, processor, proposed)
+            proposal.settle(lambda starts: survey(job, cluster, starts, models, new_processor))
+            checkpointer = SnapshotCheckpointer(
+                job, cluster, models, new_processor, store, proposal
+            )
         else:
-            checkpointer = OffsetCheckpointer(job, cluster, followed, processor, source)
+            is_new = not any(tp.topic in job.topics for tp in cluster.committed(job.group))
+            tps = topics.topic_partitions
+            starts = cluster.offsets_at(tps, job.beginning.start if is_new else "earliest")
+            if is_new:
+                survey(job, cluster, starts, models, new_processor)
+            checkpointer = OffsetCheckpointer(job, cluster, models, new_processor, followed, starts)
         outputs = Outputs(producer, source, predictions, dead_letters, size_limit)
         stop = stack.enter_context(stop_requests())
         log.info(
             "joining the group %s; writing to %s", job.group, ", ".join(t.name for t in written)
         )
-        worker = Worker(job, cluster, inputs, processor, checkpointer, outputs, status)
+        worker = Worker(job, cluster, topics, checkpointer, outputs, status)
         cluster.patient = True
         stack.enter_context(_rare_collections())
-        return worker.run(stop)
+        partitions = worker.run(stop) or [checkpointer.processor.new_partition()]
+    for partition in partitions:
+        partition.configure(checkpointer.serving)
+    return partitions
 
 
 @contextmanager
@@ -84,14 +100,6 @@ def _rare_collections() -> Iterator[None]:
     finally:
         gc.set_threshold(*before)
         gc.unfreeze()
-
-
-def _inputs(job: Job, cluster: Cluster) -> Sequence[Topic]:
-    topics = [cluster.topic(name) for name in job.inputs]
-    if len({topic.partitions for topic in topics}) > 1:
-        counts = " and ".join(f"{topic.name} has {topic.partitions}" for topic in topics)
-        raise SettingsError(f"samples and labels need equally many partitions, but {counts}")
-    return topics
 
 
 def _state_topic(job: Job, cluster: Cluster, source: Topic) -> Topic | None:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass
 
-from consumers.kafka.connection import Start
+from consumers.state.beginning import Beginning
 from streamgda.errors import SettingsError
-
-_CLOCK_SKEW = 60  # seconds
 
 
 def state_topic_of(group: str) -> str:
@@ -18,14 +15,14 @@ def state_topic_of(group: str) -> str:
 @dataclass(frozen=True)
 class Job:
     group: str
-    topic: str
+    topics: list[str]
     labels_topic: str | None
     state_topic: str  # the followed group's, when `follow` is set
     predictions_topic: str | None  # None is learn-only
     dead_letter_topic: str
     learn: bool
     follow: str | None
-    start: Start
+    beginning: Beginning
     skip_gaps: bool
     until_end: bool
     checkpoint_interval: float
@@ -37,17 +34,17 @@ class Job:
         for name in named:
             if name is not None and named.count(name) > 1:
                 raise SettingsError(f"the topic {name!r} is named for two purposes")
-        if isinstance(self.start, int) and self.start > 1000 * (time.time() + _CLOCK_SKEW):
-            raise SettingsError("--start is in the future: check its time zone, or use latest")
         if not self.group:
             raise SettingsError("--group needs a name")
         if not self.learn and self.predictions_topic is None:
             raise SettingsError("--learn-only does not go with --predict-only or --follow")
-        if not self.learn and self.labels_topic:
-            raise SettingsError("a worker that only predicts has no use for --labels-topic")
+        if not self.learn and (self.labels_topic or self.beginning.skipped_labels):
+            raise SettingsError(
+                "a worker that only predicts takes no --labels-topic or --skip-labels"
+            )
         if self.follow == self.group:
             raise SettingsError("a worker that follows a group needs a --group of its own")
 
     @property
     def inputs(self) -> list[str]:
-        return [self.topic] if self.labels_topic is None else [self.topic, self.labels_topic]
+        return self.topics if self.labels_topic is None else [*self.topics, self.labels_topic]

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate
+from typing import NamedTuple
 
 from consumers.kafka.clients import POLL_RECORDS, Consumer, TopicPartition
 from streamgda.events.blocks import Record
+from streamgda.stream.clock import LOOKAHEAD, sorting_times
 
 BUFFER_BYTES = 32 << 20  # for all partitions of a consumer together
 _RECORD_BYTES = 250  # what a record costs beside its value
+
+
+class Room(NamedTuple):
+    """Sooner than overflow the samples or the labels that wait, the other side is read ahead."""
+
+    labels_topic: str
+    free: tuple[int, int]  # how many more samples, and labels, may wait
+    reach: tuple[float, float]  # in milliseconds, when the samples are full, and the labels
 
 
 @dataclass
@@ -20,15 +29,15 @@ class _Queue:
     tp: TopicPartition
     fetched: int  # the offset after everything that was added
     records: list[Record] = field(default_factory=list)
-    times: list[int] = field(default_factory=list)  # running maxima, so that they are sorted
+    times: list[int] = field(default_factory=list)  # rising, whatever the timestamps
     size: int = 0
     paused: bool = False
 
     def add(self, records: list[Record]) -> None:
-        stamps = [record.timestamp for record in records]
-        stamps[0] = max(stamps[0], *self.times[-1:], -1)
-        self.times += accumulate(stamps, max)
+        final = max(0, len(self.times) - LOOKAHEAD)
         self.records += records
+        stamps = [record.timestamp for record in self.records[final:]]
+        self.times[final:] = sorting_times(stamps, self.times[final - 1] if final else -1)
         self.size += _size(records)
 
     def take(self, count: int) -> tuple[list[int], list[Record]]:
@@ -73,17 +82,11 @@ class TimestampMerge:
     def pass_gaps(self, ends: Mapping[TopicPartition, int]) -> None:
         """Move past offsets that hold no record, such as a transaction's marker."""
         for tp, queue in self._queues.items():
-            if not queue.records and queue.fetched < ends[tp]:
+            if len(queue.records) <= LOOKAHEAD and queue.fetched < ends[tp]:
                 queue.fetched = max(queue.fetched, self._consumer.position(tp))
 
-    def release(
-        self, ends: Mapping[TopicPartition, int], room: Sequence[int] = (), reach: float = 0
-    ) -> list[Record]:
-        """The next records. `ends` tells which partitions have more to come.
-
-        For samples and labels, `room` is how many more of each may wait for the other. Sooner
-        than overflow one side, the other is read ahead, by at most `reach` milliseconds.
-        """
+    def release(self, ends: Mapping[TopicPartition, int], room: Room | None = None) -> list[Record]:
+        """The next records. `ends` tells which partitions have more to come."""
         queues = list(self._queues.values())
         if len(queues) == 1:
             records, queues[0].records = queues[0].records, []
@@ -91,7 +94,7 @@ class TimestampMerge:
         self.pass_gaps(ends)
         counts = _in_order(queues, ends)
         if room:
-            counts = _within_room(queues, counts, room, reach)
+            counts = _within_room(queues, counts, room)
         times: list[int] = []
         records = []
         for queue, count in zip(queues, counts, strict=True):
@@ -102,10 +105,11 @@ class TimestampMerge:
         return [records[index] for index in sorted(range(len(times)), key=times.__getitem__)]
 
     def _throttle(self, queue: _Queue) -> None:
-        if not queue.paused and queue.size > self._buffer_bytes:
+        decidable = len(queue.records) > LOOKAHEAD
+        if not queue.paused and queue.size > self._buffer_bytes and decidable:
             self._consumer.pause(queue.tp)
             queue.paused = True
-        elif queue.paused and queue.size <= self._buffer_bytes // 2:
+        elif queue.paused and (queue.size <= self._buffer_bytes // 2 or not decidable):
             self._consumer.resume(queue.tp)
             queue.paused = False
 
@@ -113,22 +117,31 @@ class TimestampMerge:
 def _in_order(queues: list[_Queue], ends: Mapping[TopicPartition, int]) -> list[int]:
     horizon = math.inf
     for queue in queues:
-        if len(queue.times) > POLL_RECORDS:
-            horizon = min(horizon, queue.times[POLL_RECORDS - 1])
-        elif queue.fetched < ends[queue.tp]:
-            horizon = min(horizon, queue.times[-1] if queue.times else -math.inf)
+        more = queue.fetched < ends[queue.tp]
+        final = len(queue.times) - LOOKAHEAD * more
+        if more or final > POLL_RECORDS:
+            last = queue.times[min(final, POLL_RECORDS) - 1] if final > 0 else -math.inf
+            horizon = min(horizon, last)
     return [min(bisect_right(queue.times, horizon), POLL_RECORDS) for queue in queues]
 
 
-def _within_room(
-    queues: list[_Queue], counts: list[int], room: Sequence[int], reach: float
-) -> list[int]:
-    for full, other in ((0, 1), (1, 0)):
-        if counts[full] <= room[full]:
+def _within_room(queues: list[_Queue], counts: list[int], room: Room) -> list[int]:
+    sides = [int(queue.tp.topic == room.labels_topic) for queue in queues]
+    rows = [
+        (queue, side, count, math.ceil(room.free[side] / sides.count(side)))
+        for queue, side, count in zip(queues, sides, counts, strict=True)
+    ]
+    for full in (0, 1):
+        held = [
+            queue.times[0] for queue, side, count, free in rows if side == full and count > free
+        ]
+        if not held:
             continue
-        reachable = bisect_right(queues[other].times, queues[full].times[0] + reach)
-        if ahead := min(reachable, room[other], POLL_RECORDS):
-            counts = [0, 0]
-            counts[full], counts[other] = room[full], ahead
-            break
+        horizon = min(held) + room.reach[full]
+        ahead = [
+            min(count if side == full else bisect_right(queue.times, horizon), free, POLL_RECORDS)
+            for queue, side, count, free in rows
+        ]
+        if any(count for count, side in zip(ahead, sides, strict=True) if side != full):
+            return ahead
     return counts

@@ -10,7 +10,7 @@ from consumers.kafka.clients import Pair, Producer
 from consumers.kafka.cluster import Topic
 from streamgda.events.blocks import Record
 from streamgda.files.prediction_json import encode_predictions
-from streamgda.stream.results import Result
+from streamgda.stream.results import Reject, Result
 
 _KEPT_BYTES = 16 << 10
 _MESSAGE_CHARACTERS = 500
@@ -34,13 +34,13 @@ class Outputs:
         self._largest = size_limit - min(1024, size_limit // 4)  # room for the record's framing
         self._kept = min(_KEPT_BYTES, size_limit // 32)  # JSON may spell a byte with six
 
-    def predict(self, result: Result) -> list[Pair]:
-        """Send the predictions, and return the dead letters."""
+    def predict(self, result: Result) -> list[Reject]:
+        """Send the predictions, and return the events of those that are too large."""
         records = result.events.records
         assert records is not None
-        letters = [self._letter(r.record, r.kind, r.reason) for r in result.rejects if r.record]
+        rejects: list[Reject] = []
         if self._predictions is None or not len(result.rows):
-            return letters
+            return rejects
         sources = [records[row] for row in result.rows.tolist()]
         keys, values = [record.key for record in sources], encode_predictions(result).splitlines()
         pairs: list[Pair] = list(zip(keys, values, strict=True))
@@ -48,16 +48,17 @@ class Outputs:
             fits = [len(key or b"") + len(value or b"") <= self._largest for key, value in pairs]
             pairs = [pair for pair, fit in zip(pairs, fits, strict=True) if fit]
             reason = f"the prediction is too large for {self._predictions.name}"
-            letters += [
-                self._letter(record, "undeliverable", reason)
-                for record, fit in zip(sources, fits, strict=True)
+            rejects = [
+                Reject(result.events.position(row), "undeliverable", reason, records[row])
+                for row, fit in zip(result.rows.tolist(), fits, strict=True)
                 if not fit
             ]
         self._send(self._predictions, sources[0].partition, pairs)
-        return letters
+        return rejects
 
-    def reject(self, partition: int, letters: list[Pair]) -> None:
-        self._send(self._dead_letters, partition, letters)
+    def reject(self, partition: int, rejects: list[Reject]) -> None:
+        if letters := [self._letter(r.record, r.kind, r.reason) for r in rejects if r.record]:
+            self._send(self._dead_letters, partition, letters)
 
     def flush(self) -> None:
         self._producer.flush()

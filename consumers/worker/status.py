@@ -134,9 +134,9 @@ class Status:
 
     def _warn(self, parts: Collection[Partition], counters: Counters) -> None:
         notes = [note for part in parts for model in part.models.values() for note in model.notes]
-        if sum(len(part.waiting.labels) for part in parts) > max(100, counters.joined):
+        if sum(len(part.waiting.labels) for part in parts) > 100 and not counters.joined:
             notes.append(
-                "more labels wait for a sample than have found one. Unless they come first, check "
+                "labels wait, and none has found its sample. Unless they come first, check "
                 "that a label's key or --id field is spelt as its sample's is"
             )
         if counters.expired:

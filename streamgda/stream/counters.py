@@ -22,12 +22,14 @@ class Counters:
     unanswered: int = _counter("predicted before anything was learnt")
     anonymous: int = _counter("without a label or an id")
     joined: int = _counter("joined to a label by id")
+    joined_across: int = _counter("of those labels came from another partition")
     early_labels: int = _counter("labels came before their sample")
     duplicate_labels: int = _counter("repeated labels")
     duplicate_samples: int = _counter("repeated samples")
     defaulted: int = _counter("given the default label")
     updates: int = _counter("changes to a row that brought no label")
     unmatched_labels: int = _counter("labels found no sample")
+    skipped_labels: int = _counter("labels left out by a rollback")
     expired: int = _counter("waited too long for a label")
     evicted: int = _counter("pushed out of the waiting table")
     never_labelled: int = _counter("never got a label")
@@ -36,6 +38,10 @@ class Counters:
     def __add__(self, other: Counters) -> Counters:
         totals = {name: getattr(self, name) + getattr(other, name) for name in COUNTERS}
         return Counters(**totals, reasons=dict(Counter(self.reasons) + Counter(other.reasons)))
+
+    def reject(self, kind: str, count: int = 1) -> None:
+        self.rejected += count
+        self.reasons[kind] = self.reasons.get(kind, 0) + count
 
     def describe(self) -> str:
         return ", ".join(

@@ -62,10 +62,6 @@ class Diagnosis:
                 self._first_bad_label = self._first_bad_label or reject
                 self._bad_labels += 1
 
-    def labels_in_doubt(self, partitions: Sequence[Partition]) -> bool:
-        """Whether the labels topic has given nothing but rejects."""
-        return self._bad_labels > 0 and not any(p.counters.labels for p in partitions)
-
     def check(self, partitions: Sequence[Partition], final: bool) -> None:
         total = sum((partition.counters for partition in partitions), Counters())
         if self._not_a_class and all(p.guard.is_young for p in partitions if p.guard.classes):

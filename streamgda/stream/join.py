@@ -25,8 +25,7 @@ _CAUSES = {
     "evicted": Problem("evicted_sample", "was dropped for lack of room: see --max-waiting"),
     "unseen": Problem(
         "no_sample",
-        "was not found. It never came, was rejected, has another id (see --id), or is in "
-        "another partition",
+        "was not found. It never came, was rejected, or has another id (see --id)",
     ),
 }
 
@@ -46,6 +45,7 @@ class Join:
         self.now = -1
         self.due = -inf  # no wait ends before this
         self.of_rows = False  # whether ids name the rows of a database, and so are never reused
+        self.shares_labels = False  # then an early label may be meant for another partition
         self.joined: list[tuple[int, Entry, int, float]] = []  # row, sample, label, weight
         self.rejects: list[tuple[int, Reject]] = []  # each with the row that led to it
 
@@ -93,12 +93,12 @@ class Join:
         waiting.learnt.pop(key)
         return False
 
-    def join_at_once(self, key: str, label: int, weight: float) -> bool:
+    def join_at_once(self, key: str, label: int, weight: float, partition: int | None) -> bool:
         """The usual case, which needs no entry for the label. If False, use `take_label`."""
         if self._default != NO_LABEL or self.waiting.held.entries:
             return False
         if sample := self.waiting.samples.pop(key):
-            self._counters.joined += 1
+            self._count_join(sample, partition)
             self._learn(key, sample, label, weight)
         return sample is not None
 
@@ -113,7 +113,7 @@ class Join:
             else:
                 counters.duplicate_labels += 1
         elif sample := waiting.samples.entries.get(key):
-            counters.joined += 1
+            self._count_join(sample, label.partition)
             if self._holds(key):
                 waiting.held.put(key, label)
             else:
@@ -122,12 +122,17 @@ class Join:
         elif gone and gone.cause and (gone.cause, label.number) != ("defaulted", self._default):
             self._unmatched(key, label, gone.cause)
         elif gone or key in waiting.labels.entries:
-            counters.duplicate_labels += 1
+            counters.duplicate_labels += bool(gone or not self.shares_labels)
         else:
             labels = waiting.labels
             labels.put(key, label)
             while len(labels.entries) > self._most or labels.size > limits.MAX_BYTES // 2:
                 self._unmatched(*labels.pop_oldest(), "unseen")
+
+    def _count_join(self, sample: Entry, partition: int | None) -> None:
+        self._counters.joined += 1
+        if partition != sample.partition and None not in (partition, sample.partition):
+            self._counters.joined_across += 1
 
     def expire(self, limit: float, most: int) -> None:
         """End the waits that began before `limit`, until `most` samples are to be learnt."""

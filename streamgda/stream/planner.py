@@ -148,6 +148,7 @@ class Planner:
             times, found = clock.advance(self._stamps[events.kinds == kind], join.wait / 100)
             ticks.append(zip(times, serials, strict=False))
             corrections.append(found)
+        records = events.records
         plain = events.changes is None and self._doubted < 0
         columns = (
             events.kinds[rows].tolist(),
@@ -168,7 +169,8 @@ class Planner:
             if sample := fresh.get(row):
                 sample.time, sample.serial = max(sample.time, now), serial
             if kind == LABEL:
-                if key and not join.join_at_once(key, label, weight):
+                source = records[row].partition if records else None
+                if key and not join.join_at_once(key, label, weight, source):
                     join.take_label(key, self._label(row, label, serial))
             elif plain and label == NO_LABEL:
                 if key and sample:

@@ -18,7 +18,7 @@ from streamgda.errors import LimitError, SettingsError, StreamGDAError
 from streamgda.events.blocks import Block
 from streamgda.events.codecs import Schemas
 from streamgda.events.decoder import Decoder
-from streamgda.events.events import REJECTED, TOMBSTONE, Events, Problem
+from streamgda.events.events import LABEL, REJECTED, TOMBSTONE, Events, Problem
 from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
@@ -106,15 +106,28 @@ class Processor:
             for start in range(0, len(events), size):
                 yield events.between(start, start + size)
 
-    def process(self, events: Events, partition: Partition, last: bool = False) -> Result:
+    def process(
+        self,
+        events: Events,
+        partition: Partition,
+        last: bool = False,
+        foreign: NDArray[np.bool_] | None = None,
+    ) -> Result:
         """Take a partition's next events. With `last`, the stream ends.
 
+        `foreign` marks those that another partition counts and rejects. Only their labels are used.
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
         default = self._prepare(partition)
+        events = events if foreign is None else _labels_only(events, foreign)
         admitted, problems = self._admit(events, partition, last)
+        if foreign is not None:
+            problems = {n: why for n, why in problems.items() if n == EARLIER or not foreign[n]}
+            partition.counters.labels -= int(np.count_nonzero(admitted.labels[foreign] != NO_LABEL))
+            partition.counters.events -= int(np.count_nonzero(foreign))
         arrived = admitted.labels.copy()
         planner = Planner(admitted, partition, self.rules, self.decoder, default)
+        planner.join.shares_labels = foreign is not None
         if self.learn:
             planner.match(problems.pop(EARLIER, None))
             self.diagnosis.missed_join = self.diagnosis.missed_join or planner.missed_any()
@@ -224,9 +237,8 @@ class Processor:
         counters.tombstones += int(np.count_nonzero(events.kinds == TOMBSTONE))
         counters.predicted += len(best)
         counters.unanswered += int(np.count_nonzero(best == NO_LABEL))
-        counters.rejected += len(result.rejects)
         for reject in result.rejects:
-            counters.reasons[reject.kind] = counters.reasons.get(reject.kind, 0) + 1
+            counters.reject(reject.kind)
         self.diagnosis.add(events.names, result.rejects)
 
     def _run(
@@ -285,6 +297,16 @@ class Processor:
 
 def _priors(model: Model) -> Mapping[Hashable, float]:
     return model.priors if isinstance(model.priors, Mapping) else {}
+
+
+def _labels_only(events: Events, foreign: NDArray[np.bool_]) -> Events:
+    kinds, labels, unused = (
+        events.kinds.copy(),
+        events.labels.copy(),
+        foreign & (events.kinds != LABEL),
+    )
+    kinds[unused], labels[unused] = REJECTED, NO_LABEL
+    return replace(events, kinds=kinds, labels=labels)
 
 
 def _rejects(

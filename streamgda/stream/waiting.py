@@ -114,10 +114,12 @@ class Waiting:
         others = self.labels.size + self.learnt.size + self.dropped.size + self.held.size
         return self.samples.size + others > MAX_BYTES
 
-    def positions(self) -> Iterator[tuple[str, int]]:
-        """The topic and offset of each record that still waits."""
+    def positions(self) -> Iterator[tuple[str, int | None, int]]:
+        """The topic, partition and offset of each record that still waits."""
         entries = (e for b in (self.samples, self.labels, self.held) for e in b.entries.values())
-        found = ((e.topic, e.offset) for e in entries if e.topic and e.offset is not None)
+        found = (
+            (e.topic, e.partition, e.offset) for e in entries if e.topic and e.offset is not None
+        )
         return iter(dict.fromkeys(found))
 
     def change_layout(self, old: Layout, new: Layout) -> None:

@@ -88,7 +88,7 @@ def test_settings_that_do_not_fit_destroy_nothing(kafka):
     stored = kafka.size(kafka.state)
     assert '["lda"] and is now ["qda"]' in kafka.refusal("--model", "qda")
     assert "half_life of lda was null and is now 50" in kafka.refusal("--half-life", 50)
-    assert "ignore was null" in kafka.refusal("--ignore", "x0")
+    assert "weight was null" in kafka.refusal("--weight", "x0")
     assert kafka.size(kafka.state) == stored
     assert kafka.consume("--regularization", 1)["learned"] == 20
 
@@ -97,8 +97,6 @@ def test_topics_that_do_not_fit(kafka):
     assert f"{kafka.topic!r} does not exist" in kafka.refusal()
     assert kafka.cluster.find(kafka.topic) is None
     kafka.create(1)
-    kafka.create(2, kafka.labels)
-    assert "equally many partitions" in kafka.refusal("--labels-topic", kafka.labels)
     assert "two purposes" in kafka.refusal("--predictions-topic", kafka.topic)
     kafka.create(1, kafka.state, cleanup_policy="compact,delete")
     assert "cleanup.policy=compact,delete" in kafka.refusal()

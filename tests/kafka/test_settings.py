@@ -29,7 +29,7 @@ def test_flags_beat_the_environment_which_beats_the_file(kafka, monkeypatch):
     [
         ("topci = 'a'", "no setting 'topci'"),
         ("sasl-password = 'hunter2'", "sasl-password-file"),
-        ("topic = ['a', 'b']", "takes one value"),
+        ("group = ['a', 'b']", "takes one value"),
         ("topic = hunter2", "not TOML"),
         ("checkpoint-interval = -1", "checkpoint-interval"),
         ("start = 'soon'", "--start"),

@@ -30,7 +30,10 @@ class Owner:
     def save(self, offset):
         whole = self.chain.needs_whole
         waiting = bytes(range(0 if whole else self.offset, offset))
-        self.store.save([Checkpoint(self.chain, {"t": offset}, bytes(2500), waiting, whole)])
+        snapshot = formats.Snapshot(
+            origin="o", offsets={"t": offset}, state=bytes(2500), waiting=[]
+        )
+        self.store.save([Checkpoint(self.chain, snapshot, waiting, whole)])
         self.offset = offset
 
     def prune(self):

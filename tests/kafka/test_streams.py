@@ -62,16 +62,17 @@ def test_compressed_and_transactional_input(kafka):
 
 
 def test_labels_late_out_of_order_twice_early_or_never(kafka):
-    a, b, c, early, never, orphan, last = labelled(7)
-    kafka.send(map(sample_of, [a, b, c, early, never]), times=[1, 2, 3, 20, 21])
+    a, b, c, early, never, orphan = labelled(6)
+    first, last = labelled(30, seed=1), labelled(30, seed=2)  # a few timestamps move no clock
+    kafka.send([*first, *map(sample_of, [a, b, c, early, never])], times=[1] * 32 + [3, 20, 21])
     labels = [c, a, a, early, orphan]
     kafka.send(map(label_of, labels), kafka.labels, times=[10, 11, 12, 13, 14])
     flags = ["--labels-topic", kafka.labels, "--max-wait", "1m"]
-    assert kafka.consume(*flags)["learned"] == 3
+    assert kafka.consume(*flags)["learned"] == 33
     kafka.send([label_of(b), label_of(c)], kafka.labels, times=[30, 31])  # after a restart
-    kafka.send([last], times=[100_000])
+    kafka.send(last, times=[100_000] * 30)
     summary = kafka.consume(*flags)
-    assert_learnt(kafka.export(), [a, b, c, early, last])
+    assert_learnt(kafka.export(), [*first, a, b, c, early, *last])
     counted = ["joined", "early_labels", "duplicate_labels", "expired", "unmatched_labels"]
     assert [summary[name] for name in counted] == [4, 1, 2, 1, 1]
 
@@ -177,6 +178,7 @@ def test_a_misspelt_target_stops_the_run_and_can_be_put_right(kafka, apart):
 def test_a_predictor_stops_if_no_event_has_its_features(kafka):
     kafka.send(labelled(20))
     kafka.consume()
-    kafka.send([{"id": n, "age": n} for n in range(20)], kafka.labels)
-    flags = ["--follow", kafka.group, "--group", f"{kafka.group}-b", "--topic", kafka.labels]
+    kafka.topic += "-other"
+    kafka.send([{"id": n, "age": n} for n in range(20)])
+    flags = ["--follow", kafka.group, "--group", f"{kafka.group}-b"]
     assert "any of the model's features" in kafka.refusal(*flags)

@@ -60,7 +60,7 @@ def test_late_early_repeated_and_missing_labels_are_each_counted(size):
     counters, table = done.counters, done.partition.waiting
     assert (counters.learned, counters.joined, counters.early_labels) == (3, 3, 1)
     assert (counters.duplicate_labels, counters.duplicate_samples) == (3, 1)
-    assert sorted(table.positions()) == [("events", 2), ("events", 11)]
+    assert sorted(table.positions()) == [("events", 0, 2), ("events", 0, 11)]
     assert [prediction.position.offset for prediction in done.predictions] == [0, 1, 2, 8, 9]
 
 

@@ -1,0 +1,78 @@
+"""Refusing a wrong target or an unusable topic, before a new group stores anything."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping
+
+from consumers.kafka.clients import Consumer, TopicPartition, open_consumer
+from consumers.kafka.cluster import Cluster
+from consumers.worker.checkpoints import NewProcessor
+from consumers.worker.job import Job
+from streamgda.errors import LimitError
+from streamgda.events.blocks import Record
+from streamgda.models.base import Model
+from streamgda.stream.diagnosis import PATIENCE, UnusableStreamError
+from streamgda.stream.processor import Processor
+
+_ROUNDS = 50  # of windows, spread evenly over each partition
+_LEAST_WINDOW = 100
+
+
+def survey(
+    job: Job,
+    cluster: Cluster,
+    starts: Mapping[TopicPartition, int],
+    models: Mapping[str, Model],
+    new_processor: NewProcessor,
+) -> None:
+    """Raise if no stretch of the topics is of use. As a rule, the first one settles it."""
+    beginnings, ends = cluster.beginnings(starts), cluster.ends(starts)
+    spans = {tp: range(max(at, beginnings[tp]), ends[tp]) for tp, at in starts.items()}
+    spans = {tp: span for tp, span in spans.items() if span}
+    if sum(map(len, spans.values())) < (1 if job.until_end else PATIENCE):
+        return  # what comes later may be of another kind
+    size = max(_LEAST_WINDOW, PATIENCE // len(spans))
+    rounds = min(_ROUNDS, max(len(spans), *(math.ceil(len(s) / size) for s in spans.values())))
+    (name, model), refusals = next(iter(models.items())), []
+    with contextlib.closing(open_consumer(cluster.connection, group=job.group)) as consumer:
+        for turn in range(rounds):
+            windows = {
+                tp: span[max(0, len(span) - size) * turn // max(1, rounds - 1) :][:size]
+                for tp, span in spans.items()
+            }
+            batches = _read(cluster, consumer, windows)
+            first = turn % len(batches)  # since a target is judged by its first values
+            try:
+                _try(new_processor({name: model.copy()}), batches[first:] + batches[:first])
+            except (UnusableStreamError, LimitError) as refusal:
+                refusals.append(refusal)
+            else:
+                return
+    raise refusals[0]
+
+
+def _try(processor: Processor, batches: list[list[Record]]) -> None:
+    partition = processor.new_partition(seeded=True)
+    for events in processor.decode([record for batch in batches for record in batch]):
+        processor.process(events, partition)
+    processor.check_usable([partition], final=True)
+
+
+def _read(
+    cluster: Cluster, consumer: Consumer, windows: Mapping[TopicPartition, range]
+) -> list[list[Record]]:
+    found: dict[TopicPartition, list[Record]] = {tp: [] for tp in windows}
+    consumer.start({tp: window.start for tp, window in windows.items()})
+    unread = set(windows)
+    while unread:
+        polled = consumer.poll(0.2)
+        if not polled:
+            cluster.ends(windows)  # raises if the wait is hopeless
+        for tp in list(unread):
+            found[tp] += [r for r in polled.get(tp, ()) if r.offset in windows[tp]]
+            if consumer.position(tp) >= windows[tp].stop:
+                consumer.pause(tp)
+                unread.remove(tp)
+    return list(found.values())
