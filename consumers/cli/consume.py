@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
+from consumers.cli.registry import RegistryOptions
 from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start, read_time
+from consumers.errors import StoppedError
 from consumers.state.beginning import Beginning
 from consumers.worker.job import Job, state_topic_of
 from streamgda.errors import SettingsError
@@ -107,6 +109,7 @@ class MonitorOptions:
 
 def consume(
     kafka: ConnectionOptions,
+    schemas: RegistryOptions,
     work: JobOptions,
     model: ModelOptions,
     field: FieldOptions,
@@ -116,6 +119,7 @@ def consume(
 ) -> None:
     """Predict each event of a topic, and learn each label exactly once."""
     job, connection, rules = work.build(_digest(model)), kafka.build(), rule.build()
+    registry = schemas.build()
     if job.follow and model != ModelOptions():
         raise SettingsError("--follow takes its models from that group: leave out model options")
     if not (job.learn or job.follow or model.from_model):
@@ -131,7 +135,9 @@ def consume(
 
     def new_processor(models: "Mapping[str, Model]") -> Processor:
         fields = field.build(dict(models))
-        return Processor(models, fields, rules, job.learn, job.labels_topic, live=True)
+        return Processor(
+            models, fields, rules, job.learn, job.labels_topic, schemas=registry, live=True
+        )
 
     models = {} if job.follow else model.build()
     if models:
@@ -143,15 +149,17 @@ def consume(
             serve_http(status, monitor.http_host, monitor.metrics_port, monitor.health_port)
         )
         cluster = stack.enter_context(Cluster(connection))
-        status.is_kafka_reachable = cluster.is_reachable
+        status.is_kafka_reachable = lambda: (
+            not (registry is not None and registry.is_down) and cluster.is_reachable()
+        )
         followed = None
         if job.follow:
             followed, _ = stack.enter_context(open_group(cluster, job.follow, job.state_topic))
             replicas = Replicas(followed)
             replicas.refresh()
             models = replicas.serving()
-        partitions = daemon.run(job, cluster, models, new_processor, status, followed)
-    _show(partitions, as_json)
+        stack.enter_context(suppress(StoppedError))  # the next worker reads those records again
+        _show(daemon.run(job, cluster, models, new_processor, status, followed), as_json)
 
 
 def _digest(model: ModelOptions) -> str | None:

@@ -14,7 +14,7 @@ from streamgda.models.base import Model
 from streamgda.models.settings import MUTABLE
 
 GRACE_SECONDS = 600  # for which a model is kept once no worker asks for it
-FIELD_CHOICES = ("ignore", "only")  # a field that is left out is merely missing
+FIELD_CHOICES = ("ignore", "only", "calendar")  # a field that is left out is merely missing
 
 log = logging.getLogger(__name__)
 

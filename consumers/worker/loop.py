@@ -138,6 +138,8 @@ class Worker:
             self._outputs.reject(task.number, result.rejects)
             self._status.served(result)
         self._status.count(len(records))
+        for note in processor.decoder.notes.untold():
+            log.warning("%s", note)
 
     def _checkpoint(self) -> None:
         """Deliver every output, and only then store the state and offsets that led to it."""
