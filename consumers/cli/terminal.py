@@ -135,7 +135,8 @@ def show_scores(
     for name, score in scores.items():
         if score.scored:
             out.print(_confusion(name, score, out.width), "")
-            out.print(_per_class(name, score), "")
+            title, header, rows = score.class_table(_MOST_IN_MATRIX)
+            out.print(listing(f"{name}: {title}", header[:1], header[1:], rows), "")
     titles = [figure.title for figure in FIGURES.values()]
     table = grid("Results", ["model"], [*titles, *["events/s"] * bool(rates)])
     for name, score in scores.items():
@@ -150,17 +151,6 @@ def show_scores(
 def show_drift(alarms: Sequence[Alarm], out: Console) -> None:
     more = [f"{len(alarms) - _MOST_ALARMS:,} more, which --json lists"]
     say([*alarms[:_MOST_ALARMS], *more * (len(alarms) > _MOST_ALARMS)], "drift: ", out)
-
-
-def _per_class(name: str, score: Score) -> Table:
-    from streamgda.stream.metrics import CLASS_FIGURES
-
-    classes, title = list(score.per_class.items()), f"{name}: each class"
-    if len(classes) > _MOST_IN_MATRIX:
-        title = f"{name}: the {_MOST_IN_MATRIX} classes with the lowest F1"
-        classes = sorted(classes, key=lambda item: item[1].f1)[:_MOST_IN_MATRIX]
-    titles = [figure.title for figure in CLASS_FIGURES.values()]
-    return listing(title, ["class"], titles, [[label, *row.shown()] for label, row in classes])
 
 
 def _confusion(name: str, score: Score, width: int) -> Table:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from streamgda.report.markup import Markup, shorten, tag
-from streamgda.stream.metrics import CLASS_FIGURES, Score
+from streamgda.stream.metrics import Score
 
 _MOST_CLASSES = 60
 _ROOMY_CLASSES = 12
@@ -19,13 +19,9 @@ def table(kind: str, header: Sequence[object], rows: Iterable[Sequence[object]])
 
 
 def per_class(name: str, score: Score) -> Markup:
-    classes = list(score.per_class.items())
-    if len(classes) > _MOST_CLASSES:
-        name += f": the {_MOST_CLASSES} of {len(classes):,} classes with the lowest F1"
-        classes = sorted(classes, key=lambda item: item[1].f1)[:_MOST_CLASSES]
-    header = ["class", *(figure.title for figure in CLASS_FIGURES.values())]
-    rows = ([tag("bdi", shorten(label, 40)), *figures.shown()] for label, figures in classes)
-    return tag("div", tag("h3", name), table("figures", header, rows))
+    title, header, rows = score.class_table(_MOST_CLASSES)
+    named = ([tag("bdi", shorten(label, 40)), *figures] for label, *figures in rows)
+    return tag("div", tag("h3", f"{name}: {title}"), table("figures", header, named))
 
 
 def thresholds(name: str, score: Score, label: Hashable) -> Markup:

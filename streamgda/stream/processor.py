@@ -223,8 +223,7 @@ class Processor:
         """Show the batch to the drift monitor. `arrived` is each event's own label."""
         events, labelled = result.events, result.labelled
         best = next(iter(result.scored.values())).best
-        answered, wrong = best != NO_LABEL, best != labelled.labels
-        outcomes = arrived, labelled.classes, result.scored_at[answered], wrong[answered]
+        outcomes = arrived != NO_LABEL, result.scored_at, labelled.labels, best, labelled.classes
         traffic = Traffic(
             events.table, result.rows, *outcomes, self.sparse, events.position, default
         )

@@ -31,7 +31,7 @@ def watch(matrix, batch=20_000, monitor=None):
     for start in range(0, len(matrix), batch):
         table = Table.from_numbers(range(matrix.shape[1]), matrix[start : start + batch])
         rows = np.arange(len(table))
-        monitor.observe(monitor.events + 1, Traffic(table, rows, rows * 0 - 1, [], none, none > 0))
+        monitor.observe(monitor.events + 1, Traffic(table, rows, rows < 0, none, none, none, []))
     return monitor.alarms
 
 
@@ -113,7 +113,7 @@ def test_batch_cuts_and_restarts_change_no_alarm():
     for event in events[5000:]:
         event["label"] = 1 - event["label"]
     labels = np.array([event.pop("label") for event in events])
-    wrong, labels[7000:] = (labels == 1) != [event["heat"] > 53 for event in events], -1
+    best, labels[7000:] = np.array([int(event["heat"] > 53) for event in events]), -1
 
     def run(sizes, restart):
         monitor = Monitor()
@@ -121,7 +121,7 @@ def test_batch_cuts_and_restarts_change_no_alarm():
             part = slice(start, start + next(sizes))
             table = Table.from_rows(events[part])[0]
             scored = np.flatnonzero(labels[part] >= 0)
-            outcomes = labels[part], [0, 1], scored, wrong[part][scored]
+            outcomes = labels[part] >= 0, scored, labels[part][scored], best[part][scored], [0, 1]
             monitor.observe(start + 1, Traffic(table, np.arange(len(table)), *outcomes))
             monitor = Monitor.from_bytes(monitor.to_bytes()) if restart else monitor
         return monitor.alarms
@@ -143,6 +143,22 @@ def test_beside_a_model_it_raises_the_alarms_of_a_replay():
         model.learn_one(x, y)
     assert [(alarm.event, alarm.changes) for alarm in found] == expected != []
     assert monitor.alarms == found
+
+
+def test_a_rejected_wide_event_takes_no_columns():
+    events = list(stream(lambda e: {"new": 1}))
+    events[500] |= {"junk": list(range(3000))}
+    result = replay(events)
+    assert (result.rejected, [alarm.features for alarm in result.drift]) == (1, [["new"]])
+
+
+def test_default_labels_are_a_second_class():
+    events = []
+    for n, event in enumerate(stream()):
+        events.append(event | {"id": n, "label": None})
+        events += [{"id": n, "label": 1}] * event["label"]
+    result = replay(events, default_label=0, max_waiting=5)
+    assert (result.counters.joined > 1000, result.drift) == (True, [])
 
 
 def test_columns_past_the_limit_are_left_out():

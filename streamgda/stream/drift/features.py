@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 from zlib import crc32
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.table import Table
+from streamgda.events.events import presence
 from streamgda.stream.drift import alarms
 from streamgda.stream.drift.alarms import Change
 from streamgda.stream.drift.rates import BLOCK, SETTLING, Finding, Rates
@@ -38,13 +40,13 @@ class FeatureWatch:
         self.values = np.full((1, _KEPT), np.nan)  # the kept samples, and then those to be tested
         self.events = np.zeros(_KEPT, np.int64)
         self.filled = _KEPT
-        self._layout: tuple[object, list[int], list[int]] = (None, [], [])
+        self._layout: tuple[object, list[int]] = (None, [])
 
     def add(
         self, table: Table, rows: NDArray[np.int64], first: int, sparse: bool
     ) -> Iterator[Found]:
         """Take those rows, which rise. Row 0 is event `first`. They are tested when many wait."""
-        numeric, textual = self._columns(table)
+        slots, split = self._slots(table, rows, sparse), len(table.numeric)
         while len(rows):
             if self.filled == len(self.events):
                 yield from self.test()
@@ -54,15 +56,14 @@ class FeatureWatch:
             chosen = slice(part[0], part[-1] + 1) if part[-1] - part[0] < len(part) else part
             into = slice(self.filled, self.filled + len(part))
             self.events[into], self.filled = first + part, into.stop
-            if len(numeric) + len(textual) + 1 != len(self.values):
+            if len({0, *slots}) < len(self.values):
                 self.values[:, into] = np.nan
             numbers = table.numbers[chosen].T
-            self.values[numeric, into] = np.where(numbers, numbers, np.nan) if sparse else numbers
-            for column, slot in enumerate(textual):
-                self.values[slot, into] = self._checksums(table, column)[
-                    table.codes[chosen, column]
-                ]
-            self.values[0, into] = np.nan  # where the columns past the limit went
+            numbers = np.where(numbers, numbers, np.nan) if sparse else numbers
+            self.values[slots[:split], into] = numbers
+            for n, slot in enumerate(slots[split:]):
+                self.values[slot, into] = self._checksums(table, n)[table.codes[chosen, n]]
+            self.values[0, into] = np.nan
 
     def test(self) -> Iterator[Found]:
         """Test every whole block that waits."""
@@ -104,34 +105,29 @@ class FeatureWatch:
             self.values = np.hstack([self.values, np.empty((len(self.values), more))])
             self.events = np.pad(self.events, (0, more))
 
-    def _columns(self, table: Table) -> tuple[list[int], list[int]]:
-        """The slots of the table's numeric and textual columns."""
-        if self._layout[0] != (table.numeric, table.textual):
-            known = len(self.names)
-            slots = dict(
-                zip(
-                    zip(self.names[1:], self.textual[1:], strict=True), range(1, known), strict=True
-                )
-            )
-            keys = [(str(n), False) for n in table.numeric] + [
-                (str(n), True) for n in table.textual
-            ]
-            for name, textual in keys:
-                if (name, textual) not in slots and len(self.names) <= MAX_COLUMNS:
-                    slots[name, textual] = len(self.names)
-                    self.names.append(name)
-                    self.textual.append(textual)
-            if len(self.names) > known:
-                self._grow(np.pad(np.arange(known), (0, len(self.names) - known)))
-            found, split = [slots.get(key, 0) for key in keys], len(table.numeric)
-            self._layout = (table.numeric, table.textual), found[:split], found[split:]
-        return self._layout[1:]
-
-    def _grow(self, sources: NDArray[np.int64]) -> None:
-        self.trim()
-        self.values, self.usual = self.values[sources], self.usual[sources]
-        self.marks = self.marks[:, sources]
-        self.rates.copy_columns(sources)
+    def _slots(self, table: Table, rows: NDArray[np.int64], sparse: bool) -> list[int]:
+        """Where the table's columns go. One that only other rows have, such as rejects, gets 0."""
+        if self._layout[0] == (table.numeric, table.textual):
+            return self._layout[1]
+        known = len(self.names)
+        slots = {key: n for n, key in enumerate(zip(self.names, self.textual, strict=True)) if n}
+        keys = [(str(name), False) for name in table.numeric]
+        keys += [(str(name), True) for name in table.textual]
+        if known <= MAX_COLUMNS and not slots.keys() >= set(keys):
+            used = compress(keys, np.ravel(presence(table, sparse)[rows].any(axis=0)))
+            for key in [key for key in used if key not in slots][: MAX_COLUMNS + 1 - known]:
+                slots[key] = len(self.names)
+                self.names.append(key[0])
+                self.textual.append(key[1])
+        if len(self.names) > known:
+            self.trim()
+            sources = np.pad(np.arange(known), (0, len(self.names) - known))
+            self.values, self.usual = self.values[sources], self.usual[sources]
+            self.marks = self.marks[:, sources]
+            self.rates.copy_columns(sources)
+        found = [slots.get(key, 0) for key in keys]
+        self._layout = (table.numeric, table.textual) if all(found) else None, found
+        return found
 
     def _checksums(self, table: Table, column: int) -> NDArray[np.float64]:
         texts = [str(value).encode(errors="replace") for value in table.categories[column]]

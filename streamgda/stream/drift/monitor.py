@@ -29,10 +29,11 @@ class Traffic(NamedTuple):
 
     table: Table
     samples: NDArray[np.int64]  # the rows that were predicted
-    labels: NDArray[np.int64]  # each event's index into `classes`, or NO_LABEL
+    arrived: NDArray[np.bool_]  # whether each event brought a label
+    scored_at: NDArray[np.int64]  # the rows at which a sample met its label
+    labels: NDArray[np.int64]  # along `scored_at`, an index into `classes`
+    best: NDArray[np.int64]  # likewise what had been predicted, or NO_LABEL
     classes: Sequence[Hashable]  # only grows
-    scored_at: NDArray[np.int64]  # the rows at which a prediction met its label
-    wrong: NDArray[np.bool_]  # along `scored_at`
     sparse: bool = False
     position: Callable[[int], object] | None = None  # of a row
     default: int = NO_LABEL  # the class of samples that get no label
@@ -52,8 +53,8 @@ class Monitor:
     def observe(self, first: int, traffic: Traffic) -> None:
         """`first` is the number of the batch's first event."""
         self._pending.append((first, traffic))
-        self.events = first + len(traffic.labels) - 1
-        self._pending_cells += (len(traffic.labels) + 4) * (len(traffic.table.numeric) + 64)
+        self.events = first + len(traffic.arrived) - 1
+        self._pending_cells += (len(traffic.arrived) + 4) * (len(traffic.table.numeric) + 64)
         if self._pending_cells >= _PENDING_CELLS:
             self._test()
 
@@ -79,12 +80,14 @@ class Monitor:
             else:
                 new.append(Alarm(event, changes))
         samples = np.concatenate([first - firsts[0] + t.samples for first, t in pending])
-        labels = np.concatenate([t.labels for t in batches])
-        classes, default = batches[-1].classes, batches[-1].default
-        new += self._outcomes.arrivals(firsts[0], samples, labels, classes, default)
-        scored_at = np.concatenate([first + t.scored_at for first, t in pending])
-        wrong = np.concatenate([t.wrong for t in batches])
-        self._rises += self._outcomes.errors(scored_at + _ERROR_DELAY, wrong)
+        arrived = np.concatenate([t.arrived for t in batches])
+        new += self._outcomes.stops(firsts[0], samples, arrived)
+        scored = [(first + t.scored_at, t.labels, t.best) for first, t in pending]
+        events, labels, best = map(np.concatenate, zip(*scored, strict=True))
+        new += self._outcomes.one_class(events, labels, batches[-1].classes, batches[-1].default)
+        answered = best != NO_LABEL
+        due, wrong = events[answered] + _ERROR_DELAY, (best != labels)[answered]
+        self._rises += self._outcomes.errors(due, wrong)
         while self._rises and self._rises[0].event <= self.events:
             rise = self._rises.pop(0)
             since = [rise.event - alarm.event for alarm in self._alarms + new if alarm.features]

@@ -11,7 +11,7 @@ from streamgda.data.steps import NO_LABEL
 from streamgda.stream.drift.alarms import Alarm, Change
 from streamgda.stream.drift.rates import BLOCK, Rates
 
-_ONE_CLASS_LABELS = 1000
+_FIRST_LABELS = 1000
 # Labels have stopped after a wait of this many samples, and this many times the longest so far.
 _LEAST_WAIT, _LONGER = 200, 5
 _LEAST_LABELS = 20
@@ -21,7 +21,7 @@ class OutcomeWatch:
     def __init__(self) -> None:
         self.rates = Rates([True])
         self.wrong = np.zeros(0, bool)  # the scored predictions that do not fill a block yet
-        self.labels = self.wait = self.longest_wait = 0
+        self.labels = self.arrivals = self.wait = self.longest_wait = 0
         self.classes: list[int] = []  # the first two
 
     def errors(self, events: NDArray[np.int64], wrong: NDArray[np.bool_]) -> Iterator[Alarm]:
@@ -40,37 +40,34 @@ class OutcomeWatch:
                     change = Change("errors", None, before, after, after - before)
                     yield Alarm(int(events[at * BLOCK - 1 - held]), [change])
 
-    def arrivals(
+    def one_class(
         self,
-        first: int,
-        samples: NDArray[np.int64],
+        events: NDArray[np.int64],
         labels: NDArray[np.int64],
         classes: Sequence[Hashable],
         default: int,
     ) -> Iterator[Alarm]:
-        """Take each event's label. `samples` are the rows that were predicted."""
-        rows = np.flatnonzero(labels != NO_LABEL)
-        if (due := _ONE_CLASS_LABELS - self.labels) > 0:
-            self.classes = sorted({*self.classes, *labels[rows[:due]].tolist()})[:2]
-            if len(rows) >= due and len({*self.classes, default} - {NO_LABEL}) == 1:
-                only, count = str(classes[self.classes[0]]), _ONE_CLASS_LABELS
-                change = Change("one_class", None, 0, count, count, only)
-                yield Alarm(first + int(rows[due - 1]), [change])
-        unlabelled = samples[labels[samples] == NO_LABEL]
-        if len(unlabelled) or self.wait:
-            yield from self._waits(first, unlabelled, rows)
-        self.labels += len(rows)
+        due, self.labels = _FIRST_LABELS - self.labels, self.labels + len(labels)
+        self.classes = sorted({*self.classes, *labels[: max(due, 0)].tolist()})[:2]
+        if 0 < due <= len(labels) and len({*self.classes, default} - {NO_LABEL}) == 1:
+            only = str(classes[self.classes[0]])
+            change = Change("one_class", None, 0, _FIRST_LABELS, _FIRST_LABELS, only)
+            yield Alarm(int(events[due - 1]), [change])
 
-    def _waits(
-        self, first: int, unlabelled: NDArray[np.int64], rows: NDArray[np.int64]
+    def stops(
+        self, first: int, samples: NDArray[np.int64], arrived: NDArray[np.bool_]
     ) -> Iterator[Alarm]:
-        """A wait is a run of samples between two labels."""
+        """A wait is a run of samples between two labels. Row 0 is event `first`."""
+        unlabelled, rows = samples[~arrived[samples]], np.flatnonzero(arrived)
+        earlier, self.arrivals = self.arrivals, self.arrivals + len(rows)
+        if not (len(unlabelled) or self.wait):
+            return
         starts = np.concatenate([[-self.wait], np.searchsorted(unlabelled, rows)])
         waits = np.diff(starts, append=len(unlabelled))
         longest = np.maximum.accumulate(np.concatenate([[self.longest_wait], waits[:-1]]))
         limits = np.maximum(_LONGER * longest, _LEAST_WAIT)
         for n in np.flatnonzero((waits >= limits) & (starts + limits > 0)).tolist():
-            if self.labels + n >= _LEAST_LABELS:
+            if earlier + n >= _LEAST_LABELS:
                 before, after = int(longest[n]), int(limits[n])
                 change = Change("labels_stopped", None, before, after, after - before)
                 yield Alarm(first + int(unlabelled[starts[n] + after - 1]), [change])

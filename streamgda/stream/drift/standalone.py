@@ -25,22 +25,24 @@ class DriftMonitor:
         self._rule = PLAIN_RULE if model is None else model.value_rule
         self._monitor = Monitor()
         self._classes: dict[Hashable, int] = {}
-        self._waiting: list[tuple[dict[Any, Any], int, bool, bool]] = []
+        self._waiting: list[tuple[dict[Any, Any], list[int]]] = []
 
     def update(
         self, x: Mapping[Any, Any], y: Hashable | None = None, y_pred: Hashable | None = None
     ) -> list[Alarm]:
         """Watch a sample, with its label and prediction if known. Return the new alarms."""
-        label = NO_LABEL if y is None else self._classes.setdefault(y, len(self._classes))
-        self._waiting.append((dict(x), label, y is not None and y_pred is not None, y != y_pred))
+        known = self._classes
+        pair = [NO_LABEL if c is None else known.setdefault(c, len(known)) for c in (y, y_pred)]
+        self._waiting.append((dict(x), pair))
         if len(self._waiting) < BLOCK:
             return []
-        (rows, *outcomes), self._waiting = zip(*self._waiting, strict=True), []
-        labels, scored, wrong = map(np.array, outcomes)
+        (rows, pairs), self._waiting = zip(*self._waiting, strict=True), []
         table, unusable = Table.from_rows(rows, self._rule)
         samples, first = np.delete(np.arange(BLOCK), list(unusable)), self._monitor.events + 1
-        about = labels, list(self._classes), np.flatnonzero(scored), wrong[scored]
-        self._monitor.observe(first, Traffic(table, samples, *about, self._rule.sparse))
+        labels, best = np.transpose(pairs)
+        arrived = labels != NO_LABEL
+        scored = np.flatnonzero(arrived), labels[arrived], best[arrived], list(known)
+        self._monitor.observe(first, Traffic(table, samples, arrived, *scored, self._rule.sparse))
         return [alarm for alarm in self.alarms if alarm.event >= first]
 
     @property

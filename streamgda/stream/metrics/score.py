@@ -39,9 +39,6 @@ class ClassScore(dict[str, Any]):
     def __getattr__(self, name: str) -> Any:
         return self[name] if name in self else object.__getattribute__(self, name)
 
-    def shown(self) -> list[str]:
-        return [figure.show(self[name]) for name, figure in CLASS_FIGURES.items()]
-
 
 class Score:
     """The predictions of one model that met their label. Each figure is an attribute.
@@ -148,6 +145,16 @@ class Score:
             label: ClassScore({name: column[number] for name, column in columns.items()})
             for label, number in zip(self.labels, self._order(), strict=True)
         }
+
+    def class_table(self, most: int) -> tuple[str, list[str], list[list[str]]]:
+        """A title, a header and rows of text."""
+        classes, title = list(self.per_class.items()), "each class"
+        if len(classes) > most:
+            title = f"the {most} of {len(classes):,} classes with the lowest F1"
+            classes = sorted(classes, key=lambda item: item[1].f1)[:most]
+        shown = CLASS_FIGURES.items()
+        rows = [[str(label), *(x.show(row[k]) for k, x in shown)] for label, row in classes]
+        return title, ["class", *(figure.title for _, figure in shown)], rows
 
     def curve(self, label: Hashable) -> Curve:
         return cast(Ranking, self.metrics["ranking"]).curve(self.classes.index(label))
