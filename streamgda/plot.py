@@ -17,7 +17,7 @@ from streamgda.data.table import Table
 from streamgda.errors import BadValueError
 from streamgda.models.base import Model
 from streamgda.models.core.batch import Batch, read_labels
-from streamgda.models.running import only_predict
+from streamgda.models.core.running import only_predict
 from streamgda.report.markup import colours
 
 Floats = NDArray[np.float64]
@@ -92,7 +92,7 @@ def _rings(mean: Floats, covariance: Floats) -> list[Floats]:
 def _samples(model: Model, X: Any, y: Any, pair: list[Hashable]) -> tuple[Floats, list[Any]]:
     if X is None:
         return np.empty((0, 2)), []
-    table = Batch(X, model._learnt.schema).checked()
+    table = Batch(X, model._schema).checked()
     if absent := [name for name in pair if name not in table.numeric]:
         raise BadValueError(f"the samples have no numeric feature {absent[0]!r}")
     points = table.numbers[:, [table.numeric.index(name) for name in pair]]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgda.data.values import LARGEST, PLAIN_RULE, Category, ValueRule, too_large
+from streamgda.data.limits import LARGEST
+from streamgda.data.values import PLAIN_RULE, Category, ValueRule, too_large
 from streamgda.errors import BadValueError
 
 MISSING = -1

@@ -19,13 +19,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.limits import LARGEST, LARGEST_WEIGHT
 from streamgda.errors import BadValueError
 
 Category = str | bool
-
-# Together these leave room to sum weighted squares over any stream within a float64.
-LARGEST = 1e140
-LARGEST_WEIGHT = 1e15
 
 MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"})
 _BOOLEAN_TEXT = {"true": True, "false": False}
@@ -84,26 +81,26 @@ class ValueRule:
 
     def blank(self, numbers: NDArray[Any]) -> NDArray[Any]:
         """The numbers, or a copy with NaN for those that mean missing."""
-        if not self._missing_numbers:
+        if not self.missing_numbers:
             return numbers
         with np.errstate(over="ignore"):  # -999.9 is another number in float32
-            codes = np.array(self._missing_numbers, np.result_type(numbers.dtype, 0.0))
+            codes = np.array(self.missing_numbers, np.result_type(numbers.dtype, 0.0))
         found = np.isin(numbers, codes)
         return np.where(found, np.nan, numbers) if found.any() else numbers
 
     def _means_missing(self, value: Any) -> bool:
         if isinstance(value, str | bool | np.bool_):
             text = _tidy(str(value)).lower()
-            return text in self._missing_words or read_number(text) in self._missing_numbers
+            return text in self._missing_words or read_number(text) in self.missing_numbers
         number = float(value) if isinstance(value, Decimal) else value
-        return isinstance(number, _NUMBER_TYPES) and number in self._missing_numbers
+        return isinstance(number, _NUMBER_TYPES) and number in self.missing_numbers
 
     @cached_property
     def _missing_words(self) -> list[str]:
         return [_tidy(str(value)).lower() for value in self.missing]
 
     @cached_property
-    def _missing_numbers(self) -> list[float]:
+    def missing_numbers(self) -> list[float]:
         return [number for number in map(read_number, self._missing_words) if number is not None]
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.limits import LARGEST_WEIGHT
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table, encode
-from streamgda.data.values import LARGEST_WEIGHT, ValueRule, check_weight
+from streamgda.data.values import ValueRule, check_weight
 from streamgda.errors import BadValueError
 from streamgda.events.documents import Unusable
 from streamgda.events.events import Problem, read_id

@@ -1,162 +1,166 @@
-"""Small symmetric linear algebra. A `width` is a multiple of four, padded with zeros."""
+"""Small symmetric linear algebra. A `width` is a whole number of lanes, padded with zeros.
+
+Of a symmetric matrix, row j is read and written up to the end of the lanes that hold column j.
+"""
 
 from __future__ import annotations
 
 import math
 
-import numba
-import numpy as np
+from streamgda.kernels.runtime.language import (
+    LANES,
+    Floats,
+    float_bits,
+    from_bits,
+    kernel,
+    load,
+    spread,
+    store,
+    summing,
+    total,
+)
 
-from streamgda.kernels.compile import kernel, summing
-from streamgda.kernels.state import Floats
-
-# From here on LAPACK repays the cost of a call through Python.
-LAPACK_SIZE = 72
-CACHED_ROWS = 32
+_SIGN_AND_EXPONENT = -(2**52)
+_ROOT_2 = math.sqrt(2)
 
 
 @kernel
 def padded(size: int) -> int:
-    return (size + 3) & ~3
+    return (size + LANES - 1) & -LANES
 
 
-@summing
+@kernel
+def nearest_power_of_two(value: float) -> float:
+    return from_bits(float_bits(value * _ROOT_2) & _SIGN_AND_EXPONENT)
+
+
+@kernel
+def cell(matrix: Floats, i: int, j: int) -> float:
+    value: float = matrix[i, j] if j < i else matrix[j, i]
+    return value
+
+
+@kernel
 def dot(left: Floats, right: Floats, width: int) -> float:
-    total = 0.0
-    for i in range(width):
-        total += left[i] * right[i]
-    return total
-
-
-@summing
-def multiply(matrices: Floats, g: int, vector: Floats, width: int, out: Floats) -> None:
-    """out = matrices[g] @ vector"""
-    for block in range(width >> 2):
-        j = 4 * block
-        first = second = third = fourth = 0.0
-        for i in range(width):
-            first += vector[i] * matrices[g, j, i]
-            second += vector[i] * matrices[g, j + 1, i]
-            third += vector[i] * matrices[g, j + 2, i]
-            fourth += vector[i] * matrices[g, j + 3, i]
-        out[j], out[j + 1], out[j + 2], out[j + 3] = first, second, third, fourth
-
-
-@summing
-def quadratic_form(matrices: Floats, g: int, vector: Floats, width: int) -> float:
-    """vector @ matrices[g] @ vector, reading only half of a symmetric matrix."""
-    total = 0.0
-    for block in range(width >> 2):
-        j = 4 * block
-        first, second, third, fourth = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
-        for i in range(j + 4):
-            pair = first * matrices[g, j, i] + second * matrices[g, j + 1, i]
-            column = pair + third * matrices[g, j + 2, i] + fourth * matrices[g, j + 3, i]
-            total += column * vector[i] * (2.0 if i < j else 1.0)
-    return total
+    sums = spread(0.0)
+    for i in range(0, width, LANES):
+        sums += load(left, i) * load(right, i)
+    return total(sums)
 
 
 @kernel
-def add_outer(matrices: Floats, g: int, vector: Floats, sign: float, width: int) -> None:
-    """matrices[g] += sign * outer(vector, vector), which stays exactly symmetric if sign is ±1."""
-    for j in range(width):
-        factor = sign * vector[j]
-        for i in range(width):
-            matrices[g, j, i] += factor * vector[i]
+def add_multiple(vector: Floats, factor: float, other: Floats, width: int) -> None:
+    for i in range(0, width, LANES):
+        store(vector, i, load(vector, i) + factor * load(other, i))
 
 
 @kernel
-def add_products(
-    matrix: Floats, rows: int, left: Floats, right: Floats, count: int, width: int
-) -> None:
-    """matrix[:rows] += left[:count].T @ right[:count], in one pass through memory."""
-    for start in range(0, rows, CACHED_ROWS):
-        stop = min(start + CACHED_ROWS, rows)
-        for block in range(count >> 2):
-            a = 4 * block
-            for j in range(start, stop):
-                first, second = left[a, j], left[a + 1, j]
-                third, fourth = left[a + 2, j], left[a + 3, j]
-                for i in range(width):
-                    pair = first * right[a, i] + second * right[a + 1, i]
-                    matrix[j, i] += pair + third * right[a + 2, i] + fourth * right[a + 3, i]
-        for a in range(count & ~3, count):
-            for j in range(start, stop):
-                factor = left[a, j]
-                for i in range(width):
-                    matrix[j, i] += factor * right[a, i]
+def multiply(matrix: Floats, vector: Floats, width: int, out: Floats) -> None:
+    """out = matrix @ vector"""
+    for i in range(0, width, LANES):
+        store(out, i, spread(0.0))
+    for j in range(0, width, 4):
+        a, b, c, d = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
+        first, second, third, fourth = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
+        edge = j & -LANES
+        p = q = r = s = spread(0.0)
+        for i in range(0, edge + LANES, LANES):
+            w, x, y, z = load(first, i), load(second, i), load(third, i), load(fourth, i)
+            store(out, i, (load(out, i) + a * w + b * x) + (c * y + d * z))
+            if i < edge:
+                part = load(vector, i)
+                p, q, r, s = p + w * part, q + x * part, r + y * part, s + z * part
+        if edge:
+            out[j] += total(p)
+            out[j + 1] += total(q)
+            out[j + 2] += total(r)
+            out[j + 3] += total(s)
+
+
+@kernel
+def quadratic_form(matrix: Floats, vector: Floats, size: int) -> float:
+    """vector @ matrix @ vector, for a vector that is zero from `size` on."""
+    below = diagonal = spread(0.0)
+    for j in range(0, size, 4):
+        a, b, c, d = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
+        first, second, third, fourth = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
+        edge = j & -LANES
+        for i in range(0, edge + LANES, LANES):
+            pair = a * load(first, i) + b * load(second, i)
+            column = pair + (c * load(third, i) + d * load(fourth, i))
+            if i < edge:
+                below += column * load(vector, i)
+            else:
+                diagonal += column * load(vector, i)
+    return total(2.0 * below + diagonal)
+
+
+@kernel
+def add_outer(matrix: Floats, vector: Floats, size: int) -> None:
+    """matrix += outer(vector, vector), for a vector that is zero from `size` on."""
+    for j in range(size):
+        add_multiple(matrix[j], vector[j], vector, j + 1)
+
+
+@kernel
+def add_products(matrix: Floats, left: Floats, right: Floats, count: int, size: int) -> None:
+    """matrix += left[:count].T @ right[:count], in one pass through the matrix."""
+    for j in range(0, size, 4):
+        first, second, third, fourth = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
+        for i in range(0, j + 1, LANES):
+            w, x, y, z = load(first, i), load(second, i), load(third, i), load(fourth, i)
+            for a in range(count):
+                part, factors = load(right[a], i), left[a]
+                w, x = w + factors[j] * part, x + factors[j + 1] * part
+                y, z = y + factors[j + 2] * part, z + factors[j + 3] * part
+            store(first, i, w)
+            store(second, i, x)
+            store(third, i, y)
+            store(fourth, i, z)
 
 
 @kernel
 def multiply_in_logs(log: float, product: float, factor: float) -> tuple[float, float]:
     """Multiply exp(log) * product by a factor, taking a logarithm only when range demands it."""
-    if 1e-100 < factor < 1e100 and 1e-100 < product < 1e100:
-        return log, product * factor
+    both = product * factor
+    if 1e-150 < both < 1e150:
+        return log, both
     return log + math.log(product) + math.log(factor), 1.0
 
 
 @kernel
-def new_block(size: int) -> Floats:
-    """Room for `invert`: a matrix at [0], with two more rows to work in."""
-    return np.empty((1, padded(size) + 2, padded(size)))
+def factorise(block: Floats, size: int) -> float:
+    """Cholesky's factor in place, with its diagonal inverted. Returns the log determinant."""
+    log, product = 0.0, 1.0
+    for a in range(size):
+        row, diagonal = block[a], block[a, a]
+        pivot = diagonal - solve_lower(block, a, row)
+        pivot = pivot if pivot > 2.0**-52 * diagonal else 2.0**-52 * diagonal
+        log, product = multiply_in_logs(log, product, pivot)
+        row[a] = 1 / math.sqrt(pivot)
+    return log + math.log(product)
+
+
+@summing
+def solve_lower(factor: Floats, size: int, vector: Floats) -> float:
+    """Divide the vector by the factor, in place, and return its squared length."""
+    squares = 0.0
+    for a in range(size):
+        known = 0.0
+        for b in range(a):
+            known += factor[a, b] * vector[b]
+        vector[a] = value = (vector[a] - known) * factor[a, a]
+        squares += value * value
+    return squares
 
 
 @kernel
-def invert(block: Floats, size: int) -> tuple[float, float]:
-    """Invert a positive definite block in place.
-
-    Returns its log determinant, and the least share of a variable's variance that the variables
-    before it leave unexplained: near zero, the matrix is singular and the rest is meaningless.
-    """
-    if size >= LAPACK_SIZE:
-        with numba.objmode(log_det="float64", least="float64"):
-            log_det, least = _invert_with_lapack(block, size)
-        return log_det, least
-    return _sweep(block, size)
-
-
-def _invert_with_lapack(block: Floats, size: int) -> tuple[float, float]:
-    from scipy.linalg import lapack
-
-    matrix = block[0, :size, :size]
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:
-        return 0.0, 0.0
-    pivots = factor.diagonal() ** 2
-    least = (pivots / matrix.diagonal()).min()
-    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-    np.add(lower, lower.T, out=matrix)
-    np.fill_diagonal(matrix, lower.diagonal())
-    return np.log(pivots).sum(), least
-
-
-@kernel
-def _sweep(block: Floats, size: int) -> tuple[float, float]:
-    """Beaton's sweep operator: one rank-one update for each variable leaves minus the inverse."""
-    width = block.shape[2]
-    column, diagonal = block[0, width], block[0, width + 1]
-    for j in range(width):
-        diagonal[j] = block[0, j, j]
-        for i in range(size if j < size else 0, width):
-            block[0, j, i] = 0.0
-    log_det, product, least = 0.0, 1.0, 1.0
-    for j in range(size):
-        pivot = block[0, j, j]
-        if not pivot > 2.0**-52 * diagonal[j]:
-            pivot = 2.0**-52 * diagonal[j]
-        least = min(least, pivot / diagonal[j])
-        log_det, product = multiply_in_logs(log_det, product, pivot)
-        root = 1.0 / math.sqrt(pivot)
-        for i in range(width):
-            column[i] = block[0, j, i] * root
-        add_outer(block, 0, column, -1.0, width)
-        for i in range(size):
-            block[0, i, j] = block[0, j, i] = column[i] * root
-        block[0, j, j] = -1.0 / pivot
-    for j in range(size):
-        for i in range(width):
-            block[0, j, i] = -block[0, j, i]
-    return log_det + math.log(product), least
+def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
+    """Divide the vector by the factor's transpose, in place."""
+    for a in range(size - 1, -1, -1):
+        vector[a] = value = vector[a] * factor[a, a]
+        for b in range(a):
+            vector[b] -= value * factor[a, b]
 
 
 @kernel
@@ -170,9 +174,9 @@ def largest(values: Floats, size: int) -> int:
 
 @kernel
 def softmax(scores: Floats, size: int, out: Floats) -> None:
-    top, total = scores[largest(scores, size)], 0.0
+    top, whole = scores[largest(scores, size)], 0.0
     for k in range(size):
         out[k] = math.exp(scores[k] - top)
-        total += out[k]
+        whole += out[k]
     for k in range(size):
-        out[k] /= total
+        out[k] /= whole

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.compile import inlined, kernel
 from streamgda.kernels.linalg import multiply_in_logs
+from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.state import Memory, Moments
 
 # Small integers have variances that lie exactly on a boundary at 0 or at 0.5.
 ROUNDING_OFFSET = 0.47
+# A feature that spans more deviations than this is nearly constant, or has long tails.
+SPIKY = 12.0
 UNSEEN = -1.0  # the variance of a feature in a class that has never had it
 
 
@@ -31,24 +33,25 @@ def _class_variance(moments: Moments, k: int, j: int) -> float:
     return within if count > 0 else UNSEEN
 
 
-@inlined
+@kernel
 def note_variances(memory: Memory, k: int) -> None:
     """Keep class k's variances in `memory.scratch`, before a sample changes them."""
-    for j in range(memory.sample.features):
+    for j in range(memory.sample.width):
         memory.scratch[j] = _class_variance(memory.lasting, k, j)
 
 
-@inlined
+@kernel
 def follow_variances(memory: Memory, k: int) -> None:
     """Multiply `drift` by the change in class k's variances, without a look at other classes."""
     before, drift, firsts = memory.scratch, memory.drift, 0
-    for j in range(memory.sample.features):
+    for j in range(memory.sample.width):
         now = _class_variance(memory.lasting, k, j)
         drift[j] *= now / before[j] if before[j] > 0 else 1.0
         firsts += (before[j] <= 0) & (now != before[j])
     for j in range(memory.sample.features if firsts else 0):
         now = _class_variance(memory.lasting, k, j)
         if before[j] <= 0 and now != before[j]:
+            memory.rescaled |= memory.borrowed[j] > 0
             if memory.scale[j] == 0:
                 drift[j] = math.nan
             elif now > 0:  # one more factor, against the least and most that round to the scale
@@ -59,37 +62,48 @@ def follow_variances(memory: Memory, k: int) -> None:
 @kernel
 def rescale(memory: Memory, j: int) -> None:
     """Set feature j's scale from the geometric mean of the classes' non-zero variances."""
-    status, varying, log, product = memory.status[0], 0, 0.0, 1.0
-    for k in range(status.classes):
+    varying, log, product = 0, 0.0, 1.0
+    for k in range(0 if memory.masked[j] else memory.classes):
         within = _class_variance(memory.lasting, k, j)
         if within > 0:
             varying += 1
             log, product = multiply_in_logs(log, product, within)
     low, high, scale = 0.5, 2.0, 0.0
     if varying:
-        position = (log + math.log(product)) / math.log(2) / varying + ROUNDING_OFFSET
+        position = (log + math.log(product)) / math.log(2.0) / varying + ROUNDING_OFFSET
         scale = 2.0 ** float(math.floor(position))
         # How far the product of the variances can move before the rounding falls another way.
         slack = position - math.floor(position)
         low = 2.0 ** -min(varying * (slack - 1e-9), 500.0)
         high = 2.0 ** min(varying * (1 - slack - 1e-9), 500.0)
+    elif memory.masked[j]:
+        low, high = 0.0, math.inf
     else:
         between = _variance_between_classes(memory, j)
         if between > 0:
-            scale = 2.0 ** float(math.floor(math.log2(between) + ROUNDING_OFFSET))
+            scale = 2.0 ** float(math.floor(math.log(between) / math.log(2.0) + ROUNDING_OFFSET))
             low = math.inf  # every sample moves this variance
     memory.drift[j], memory.drift_low[j], memory.drift_high[j] = 1.0, low, high
     if scale != memory.scale[j]:
-        status.active += int(scale > 0) - int(memory.scale[j] > 0)
-        status.rescaled = True
+        memory.active += int(scale > 0) - int(memory.scale[j] > 0)
+        memory.rescaled = True
         memory.scale[j] = scale
+        set_floor(memory, j, memory.span[j], memory.floor[j])
+
+
+@kernel
+def set_floor(memory: Memory, j: int, span: float, floor: float) -> None:
+    scale = memory.scale[j]
+    borrowed = scale if span * span > SPIKY**2 * scale else 0.0
+    memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
+    memory.span[j], memory.floor[j], memory.borrowed[j] = span, floor, borrowed
 
 
 @kernel
 def _variance_between_classes(memory: Memory, j: int) -> float:
     count, mean = memory.lasting.count, memory.lasting.mean
     total = centre = squares = 0.0
-    for k in range(memory.status[0].classes):
+    for k in range(memory.classes):
         if count[k, j] > 0:
             delta, share = mean[k, j] - centre, count[k, j] / (total + count[k, j])
             squares += delta * delta * total * share
@@ -101,11 +115,10 @@ def _variance_between_classes(memory: Memory, j: int) -> float:
 @kernel
 def rescale_drifted(memory: Memory) -> None:
     drift, low, high = memory.drift, memory.drift_low, memory.drift_high
-    features = memory.sample.features
-    steady = 0
-    for j in range(features):
+    width, steady = memory.sample.width, 0
+    for j in range(width):
         steady += (low[j] <= drift[j]) & (drift[j] < high[j])
-    if steady < features:
-        for j in range(features):
+    if steady < width:
+        for j in range(width):
             if not low[j] <= drift[j] < high[j]:
                 rescale(memory, j)

@@ -1,22 +1,18 @@
 """Everything that the kernels read and write.
 
 Array axes are k for classes, d for numeric features, f for categorical features, v for their
-values, m for voters, q for queued updates and g for groups: one for each covariance that a member
-keeps. Arrays have spare room along k, d, f and v, filled with zeros. Those marked `stored` are the
-model; the rest are caches and scratch space, rebuilt from them.
+values, c for LDA's columns (numbers and factors' levels) and m for voters. Each has spare room.
+What is "stored" is the model; the rest is derived from it.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamgda.kernels.structs import array, pointer_to, struct
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.runtime.structs import Struct, array, constant, link, number
 
 # The shapes of covariance: naive Bayes's, LDA's and QDA's.
 DIAGONAL, POOLED, PER_CLASS = range(3)
@@ -24,76 +20,125 @@ DIAGONAL, POOLED, PER_CLASS = range(3)
 # Faded weights stop here, so that what was once seen stays seen.
 LEAST_WEIGHT = 1e-100
 
+AUTOMATIC = -1.0  # the regularisation that follows the numbers of samples and features
 NO_PRIOR = -1e300  # a finite log 0, so that classes tie if all that are known have no prior
 IDLE = -1.0  # the ridge of a feature that has never varied, and so is left out
-
-STATUS = np.dtype(
-    [
-        ("classes", "i8"),  # learnt so far; they fill the first slots
-        ("active", "i8"),  # features with a scale
-        ("elapsed", "f8"),  # samples since the moments were last faded
-        ("tally_elapsed", "f8"),
-        ("unit", "f8"),  # what a new sample weighs: new ones grow so that old ones need not shrink
-        ("faded", "f8"),  # the factor by which this step faded the moments
-        ("share", "f8"),  # the latest sample's share of its class's weight
-        ("uneven", "?"),  # some feature was missing from some sample
-        ("lacking", "?"),  # some class has never had a feature that another has had
-        ("rescaled", "?"),  # this step changed a scale
-        ("priors_fresh", "?"),
-    ],
-    align=True,
-)
+LEVELS = 8
 
 
-@struct
-class Sample:
+class Sample(Struct):
     """The row being predicted or learnt."""
 
-    features: int = 0
-    width: int = 0  # `features` rounded up to the four rows that matrix loops take at once
-    texts: int = 0
-    gaps: Integers = array("1", np.int64)
-    values: Floats = array("d")  # NaN where missing
-    codes: Integers = array("f", np.int64)  # along v, or negative where missing
+    features: int = number(int)
+    width: int = number(int)  # `features`, rounded up to whole lanes
+    gaps: int = number(int)
+    values: Floats = array("d", keep="scratch")  # NaN where missing, and zero past `features`
 
 
-@struct
-class Moments:
+class Categories(Struct):
+    """The row's categories and words, as positions along v."""
+
+    features: int = number(int)
+    values: int = number(int)
+    word_count: int = number(int)
+    codes: Integers = array("f", np.int64, "scratch")  # negative where missing
+    word_codes: Integers = array("w", np.int64, "scratch")
+    feature_of: Integers = array("v", np.int64)
+    seen: Integers = array("v", np.int64)  # a batch's values get their slots before they are learnt
+    values_seen: Floats = array("f")
+
+
+class Factors(Struct):
+    """Categories with few values, as columns of zeros and ones beside the numbers."""
+
+    sample: Sample = link(Sample)  # the row in those columns
+    kept: int = constant(int)  # some member has such columns
+    used: int = constant(int)  # else they are learnt, but predictions go by counts
+    closed: int = number(int, "stored")  # some value found no column, so all go by counts
+    levels: int = number(int)  # how many columns are not numbers
+    source: Integers = array("c", np.int64)  # a numeric feature, or -1 - a value
+    feature_column: Integers = array("d", np.int64)
+    value_column: Integers = array("v", np.int64, blank=-1)
+    first_column: Integers = array("f", np.int64, blank=-1)
+    crowded: Integers = array("f", np.int64)  # has too many values to be a factor
+
+
+class Ranges(Struct):
+    """The values that each numeric feature has taken, by which a wild one is told."""
+
+    guarding: int = constant(int)
+    # Its distinct values in order, padded with the last. Of more, the four lowest and highest.
+    levels: Floats = array(f"{LEVELS}d", keep="stored")
+    distinct: Floats = array("d", keep="stored")
+    changes: Floats = array("d", keep="stored")  # how often it differed from `last`, while young
+    last: Floats = array("d", keep="stored")
+    last_wild: Floats = array("d", keep="stored")
+    streak: Floats = array("d", keep="stored")  # of differing wild values, with no other between
+    wild: Floats = array("kd", keep="stored")  # the weight of each class's wild values
+    wild_count: Floats = array("d", keep="stored")
+    shifts: Floats = array("d", keep="stored")  # lasting changes of level
+    estimated: int = number(int, "stored")  # from the moments of a file that held no levels
+    unreported: int = number(int)
+    alert: Floats = array("d")  # a streak is under way, or a class lies outside the range
+    # A value within these changes nothing above; one within the next is predicted as it is.
+    quiet_low: Floats = array("d")
+    quiet_high: Floats = array("d")
+    safe_low: Floats = array("d", blank=-math.inf)
+    safe_high: Floats = array("d", blank=math.inf)
+    screened: int = number(int)  # a prediction has set values aside in `given`
+    given: Floats = array("d", keep="scratch")
+    evidence: Floats = array("k", keep="scratch")
+
+
+class Moments(Struct):
     """Welford's statistics of each feature in each class, over the samples that had it."""
 
-    weight: Floats = array("k", stored=True)
-    count: Floats = array("kd", stored=True)
-    mean: Floats = array("kd", stored=True)  # the overall mean where the count is zero
-    squares: Floats = array("kd", stored=True)
+    weight: Floats = array("k", keep="stored")
+    count: Floats = array("kd", keep="stored")
+    mean: Floats = array("kd", keep="stored")  # the overall mean where the count is zero
+    squares: Floats = array("kd", keep="stored")
 
 
-@struct
-class Memory:
+class Memory(Struct):
     """What is known of the stream under one half-life. Members with that half-life share it."""
 
-    sample: Sample
-    recent: Moments
-    lasting: Moments  # sets the scales; `recent` itself where nothing is forgotten
-    half_life: float  # infinite where nothing is forgotten
-    lasting_half_life: float
-    alpha: float
-    ddof: float
-    fixed_priors: int
-    status: NDArray[Any] = array("1", STATUS)
-    lost: Floats = array("k", stored=True)  # the weight that estimating the class's mean used up
-    tally: Floats = array("vk", stored=True)
-    tally_total: Floats = array("fk", stored=True)
-    values_seen: Floats = array("f", stored=True)
+    sample: Sample = link(Sample)
+    recent: Moments = link(Moments)
+    lasting: Moments = link(Moments)  # sets the scales; `recent` itself where nothing is forgotten
+    has_factors: int = constant(int)  # then its axis d is c
+    half_life: float = constant(float)  # infinite where nothing is forgotten
+    lasting_half_life: float = constant(float)
+    alpha: float = constant(float)
+    ddof: float = constant(float)
+    fixed_priors: int = constant(int)
+    elapsed: float = number(float, "stored")  # samples since the moments were last faded
+    tally_elapsed: float = number(float, "stored")
+    uneven: int = number(int, "stored")  # some feature was missing from some sample
+    classes: int = number(int)  # learnt so far; they fill the first slots
+    active: int = number(int)  # features with a scale
+    unit: float = number(float, blank=1)  # new samples grow heavier, so old ones need not shrink
+    faded: float = number(float)  # the factor by which this step faded the moments
+    share: float = number(float)  # the latest sample's share of its class's weight
+    lacking: int = number(int)  # some class has never had a feature that another has had
+    rescaled: int = number(int)  # this step changed a scale or a floor
+    priors_fresh: int = number(int)
+    lost: Floats = array("k", keep="stored")  # the weight that estimating the class's mean used up
+    tally: Floats = array("vk", keep="stored")
+    tally_total: Floats = array("fk", keep="stored")
     log_prior: Floats = array("k")
-    evidence: Floats = array("k")  # the log prior, plus the sample's categories
-    likelihood: Floats = array("k")
-    residual: Floats = array("d")  # what the sample adds to a scatter matrix is its outer product
-    scratch: Floats = array("d")
+    evidence: Floats = array("k", keep="scratch")  # the log prior, plus the sample's categories
+    likelihood: Floats = array("k", keep="scratch")
+    residual: Floats = array("d", keep="scratch")  # the sample adds its outer product to a scatter
+    scratch: Floats = array("d", keep="scratch")
     # The regulariser's scale, and the bounds within which drifting variances leave it alone.
     scale: Floats = array("d")
-    drift: Floats = array("d")
+    drift: Floats = array("d", blank=1)
     drift_low: Floats = array("d")
-    drift_high: Floats = array("d")
+    drift_high: Floats = array("d", blank=2)
+    masked: Integers = array("d", np.int64)  # the column of a category that goes by counts
+    span: Floats = array("d")
+    floor: Floats = array("d")  # added to the variance of a feature with few values
+    borrowed: Floats = array("d")  # added to that of a class in which a spiky one has not varied
     # Sums over the classes, kept only once the data is uneven.
     pooled_squares: Floats = array("d")
     pooled_freedom: Floats = array("d")
@@ -102,64 +147,96 @@ class Memory:
     overall_shift: Floats = array("d")
 
 
-@struct
-class Member:
-    """One Gaussian classifier. An array that its shape has no use for is empty: see `engine`."""
+class Gaussian(Struct):
+    """One Gaussian classifier. An array that its shape has no use for is empty.
 
-    memory: Memory
-    shape: int
-    regularization: float
-    shrinkage: float  # 1 for a pooled shape
-    tails: float  # Student's degrees of freedom; infinite for a Gaussian
-    counted: Integers = array("1", np.int64)  # the numeric features that went into `distance`
-    own: Floats = array("odd", stored=True)  # each class's scatter matrix
-    pooled: Floats = array("sdd", stored=True)  # their sum, where shrinkage needs it
-    fill: Floats = array("pd", stored=True)  # the variance that gaps kept out of the scatter
+    Of a matrix, only the lower triangle and the blocks of eight on the diagonal are kept up.
+    Its axis g has a group for each covariance, and q holds queued updates.
+    """
+
+    memory: Memory = link(Memory)
+    memory_index: int = constant(int)
+    shape: int = constant(int)
+    regularization: float = constant(float)
+    shrinkage: float = constant(float)  # 1 for a pooled shape
+    tails: float = constant(float)  # Student's degrees of freedom; infinite for a Gaussian
+    voter: int = constant(int)
+    counted: int = number(int)  # the features that went into `distance`
+    own: Floats = array("odd", keep="stored")  # each class's scatter matrix
+    pooled: Floats = array("sdd", keep="stored")  # their sum, where shrinkage needs it
+    fill: Floats = array("pd", keep="stored")  # the variance that gaps kept out of the scatter
     precision: Floats = array("pdd")  # the inverse of scatter plus ridge; zero for idle features
-    ridge: Floats = array("pd", blank=IDLE)  # prior plus fill, as `precision` has it
-    singular: NDArray[np.bool_] = array("p", np.bool_)
+    ridge: Floats = array("pd", blank=IDLE)  # prior, floor and fill, as `precision` has them
+    singular: Integers = array("p", np.int64)
+    prior: Floats = array("p")  # the pseudo-samples in `ridge`
+    floor_weight: Floats = array("p")  # the divisor, rounded so that `ridge` rarely changes
     inverse_variance: Floats = array("nd")
     centre: Floats = array("d")
     projected: Floats = array("ld")  # precision @ (mean - centre)
-    # Within a step, `precision` is still owed outer(signed, queue) for the first `queued` rows.
-    queued: Integers = array("1", np.int64)
-    queue: Floats = array("qd")
-    signed: Floats = array("qd")
-    along: Floats = array("ql")  # signed @ (mean - centre)
+    # `precision` is still owed outer(signed, queue) for the first `queued` rows.
+    queued: int = number(int)
+    queue: Floats = array("qe")
+    signed: Floats = array("qe")
     budget: Integers = array("g", np.int64)  # updates left before a rebuild; zero when stale
     log_det: Floats = array("g")
     divisor: Floats = array("g")  # covariance = (scatter + ridge) / divisor
     log_divisor: Floats = array("g")
-    distance: Floats = array("k")  # the sample's squared Mahalanobis distance from each class
-    score: Floats = array("k")
-    order: Integers = array("d", np.int64)  # the sample's missing features, then those it has
-    delta: Floats = array("d")
-    product: Floats = array("d")
-    scratch: Floats = array("d")
+    distance: Floats = array("k", keep="scratch")  # squared Mahalanobis, from each class
+    score: Floats = array("k", keep="scratch")
+    # The sample's missing features and those it has, and the block over whichever are fewer.
+    missing: Integers = array("d", np.int64, "scratch")
+    present: Integers = array("d", np.int64, "scratch")
+    block: Floats = array("bb", keep="scratch")
+    solved: Floats = array("b", keep="scratch")
+    delta: Floats = array("d", keep="scratch")
+    product: Floats = array("d", keep="scratch")
+    scratch: Floats = array("d", keep="scratch")
 
 
-@struct
-class Core:
-    """A whole model: one member, or several that are weighed by their recent loss."""
+class Mix(Struct):
+    """The weights with which several members' votes make one score."""
 
-    sample: Sample
-    memories: list[Memory]
-    members: list[Member]
-    samples: Integers = array("1", np.int64, stored=True)
-    latest: Floats = array("k", stored=True)  # each class's share of the last few labels
-    mix: Floats = array("m", stored=True)  # each voter's weight
-    curvature: Floats = array("mm", stored=True)
-    pull: Floats = array("m", stored=True)
-    judged_weight: Floats = array("1", stored=True)
-    judged_count: Floats = array("1", stored=True)
-    log_prior: Floats = array("k")  # fixed priors count once here, and not in each member
+    latest_voter: int = constant(int)
+    judged_weight: float = number(float, "stored")
+    judged_count: float = number(float, "stored")
+    latest: Floats = array("k", keep="stored")  # each class's share of the last few labels
+    weights: Floats = array("m", keep="stored")
+    curvature: Floats = array("mm", keep="stored")
+    pull: Floats = array("m", keep="stored")
     votes: Floats = array("mk")
-    score: Floats = array("k")
-    expected: Floats = array("m")
-    # The sample that `votes` is about, if nothing has been learnt since.
-    asked: NDArray[np.bool_] = array("1", np.bool_)
+    expected: Floats = array("m", keep="scratch")
+    asked: int = number(int)  # `votes` is about the sample below, and nothing was learnt since
     asked_values: Floats = array("d")
     asked_codes: Integers = array("f", np.int64)
 
 
-core_at = pointer_to(Core)
+class Decision(Struct):
+    """What picks a label other than the most probable. A class not yet learnt is negative."""
+
+    pairs: Integers = array("x2", np.int64)  # the true class and the predicted one
+    extra_cost: Floats = array("x")  # beyond 1 for a mistake, and 0 otherwise
+    threshold: Floats = array("t", blank=-1)  # by class
+    chances: Floats = array("k", keep="scratch")
+    gain: Floats = array("k", keep="scratch")
+
+
+class Statistics(Struct):
+    """A whole model: one member, or several that are weighed by their recent loss."""
+
+    held: int = number(int)  # Python is at work on the model, or was interrupted there
+    sample: Sample = link(Sample)
+    categories: Categories = link(Categories)
+    factors: Factors = link(Factors)
+    ranges: Ranges = link(Ranges)
+    memories: list[Memory] = link(Memory, many=True)
+    gaussians: list[Gaussian] = link(Gaussian, many=True)
+    mix: Mix = link(Mix)
+    decision: Decision = link(Decision)
+    sparse: int = constant(int)
+    samples: int = number(int, "stored")
+    classes: int = number(int)  # that have a slot
+    vector_width: int = number(int)  # of the plain vectors learnt
+    # The sizes along k, d, f, v and c, and the vector width, that the next learning takes on.
+    wanted: Integers = array("6", np.int64)
+    log_prior: Floats = array("k")  # fixed priors count once here, and not in each member
+    score: Floats = array("k", keep="scratch")

@@ -6,39 +6,38 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from streamgda.errors import BadValueError
-from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Floats
-from streamgda.models import rows
-from streamgda.models.base import Model
-from streamgda.models.engine import Gaussian, Recipe
-from streamgda.models.rows import Features
+from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED
+from streamgda.models.base import Costs, Model, Priors
+from streamgda.models.core import rows
+from streamgda.models.core.members import GaussianRecipe, LatestLabels, Member
+from streamgda.models.core.rows import Features
 
 # Student's tails keep a class that lies far from a sample from being ruled out too firmly.
-MEMBERS = {
-    "qda": Gaussian(PER_CLASS, 1.0, tails=8),
-    "lda": Gaussian(POOLED, 1.0),
-    "nb": Gaussian(DIAGONAL, 1.0, tails=8),
-    "qda-300": Gaussian(PER_CLASS, 1.0, half_life=300, tails=8),
-    "lda-10": Gaussian(POOLED, 0.1, half_life=10, tails=8),
-}
-VOTERS = [*MEMBERS, "latest labels"]
+MEMBERS: tuple[Member, ...] = (
+    GaussianRecipe("qda", PER_CLASS, None, tails=8.0),
+    GaussianRecipe("lda", POOLED, None, factors=True),
+    GaussianRecipe("nb", DIAGONAL, None, tails=8.0),
+    GaussianRecipe("qda-300", PER_CLASS, 1.0, half_life=300.0, tails=8.0),
+    GaussianRecipe("lda-10", POOLED, 0.1, half_life=10.0, tails=8.0),
+    LatestLabels(),
+)
 
 
 class Forecast(dict[Any, float]):
-    """The probability of each label, which also remembers what each member said."""
+    """The probability of each label, which also remembers each member's votes."""
 
-    members: Floats  # (voters, classes)
-    classes: list[Any]
+    answer: rows.Answer
 
     @property
     def label(self) -> Any:
-        """The most probable label, or None before anything was learnt."""
-        return max(self, key=self.__getitem__, default=None)
+        """What `predict_one` would have given."""
+        return self.answer.classes[self.answer.best] if self else None
 
 
 class AdaptiveGDA(Model):
     """Members that differ in shape and memory, weighed by their recent loss. It needs no tuning.
 
-    `priors`, `categorical` and `sparse` are as for `LDA`.
+    Its settings are as for `LDA`.
 
     >>> model = AdaptiveGDA()
     >>> for step in range(600):
@@ -52,30 +51,43 @@ class AdaptiveGDA(Model):
 
     def __init__(
         self,
-        priors: Mapping[Any, float] | str | None = None,
+        priors: Priors = None,
         categorical: Sequence[Hashable] | None = None,
         sparse: bool = False,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
     ) -> None:
         self.priors = priors
         self.categorical = categorical
         self.sparse = sparse
+        self.text = text
+        self.missing = missing
+        self.outliers = outliers
+        self.costs = costs
+        self.thresholds = thresholds
         super().__init__()
 
-    def _recipe(self) -> Recipe:
-        return Recipe(list(MEMBERS.values()), 1.0, 1, self.priors is not None)
+    @classmethod
+    def _members(
+        cls, settings: Mapping[str, Any], stored: tuple[Member, ...]
+    ) -> tuple[Member, ...]:
+        return stored or MEMBERS
 
     @property
     def weights(self) -> dict[str, float]:
         """Each member's share of the next prediction. A number in a name is a half-life."""
-        mix = self._learnt.engine.core.mix
-        return dict(zip(VOTERS, (mix / mix.sum()).tolist(), strict=True))
+        state = self._state
+        weights, names = state.statistics.mix.weights, [one.name for one in state.recipe.members]
+        return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
 
     def forecast_one(self, x: Features) -> Forecast:
         """Probabilities to hand back to `learn_one` with a label that comes late."""
-        classes, parts = self.classes, 1 + len(VOTERS)
-        said = rows.forecast(self._learnt, x, parts).reshape(parts, len(classes))
-        forecast = Forecast(zip(classes, said[0].tolist(), strict=True))
-        forecast.members, forecast.classes = said[1:], classes
+        answer = self._state.locked(rows.predict, x)
+        forecast = Forecast(zip(answer.classes, answer.probabilities, strict=True))
+        forecast.answer = answer
         return forecast
 
     def learn_one(
@@ -89,6 +101,6 @@ class AdaptiveGDA(Model):
         if forecast is None:
             Model.learn_one(self, x, y, w)
         elif isinstance(forecast, Forecast):
-            rows.learn_checked(self._learnt, x, y, w, (forecast.members, forecast.classes))
+            self._state.locked(rows.learn, x, y, w, forecast.answer)
         else:
             raise BadValueError(f"forecast is a {type(forecast).__name__}; use `forecast_one`")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import abc
 import copy
+import functools
+import inspect
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -16,42 +18,85 @@ from streamgda.data.steps import Predictions, Steps
 from streamgda.data.table import Table
 from streamgda.data.values import Category, ValueRule
 from streamgda.errors import SettingsError
-from streamgda.kernels import entry
-from streamgda.kernels.state import Floats
-from streamgda.models import (
+from streamgda.kernels import upkeep
+from streamgda.kernels.runtime.language import Floats
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.steps import LABELS, NOVELTY, PROBABILITIES, SCORES
+from streamgda.models.core import (
     bulk_learning,
     bulk_predicting,
     estimates,
     explain,
+    growth,
     merging,
     rows,
     running,
-    settings,
     storage,
 )
 from streamgda.models.core.batch import Batch, read_labels, read_weights
-from streamgda.models.engine import Gaussian, Recipe
-from streamgda.models.learnt import Learnt
-from streamgda.models.rows import UNPACKABLE, Features, pack
+from streamgda.models.core.members import Member, Recipe
+from streamgda.models.core.rows import Features
+from streamgda.models.core.schema import Schema
+from streamgda.models.core.settings import MUTABLE, SETTINGS, check_setting, differences
+from streamgda.models.core.state import DECLINED, Contents, ModelState
+
+Priors = Mapping[Any, float] | str | None
+Costs = Mapping[tuple[Any, Any], float] | None
 
 
 class Model(base.Classifier):
     """A Gaussian classifier that learns from running counts, means and covariances.
 
-    A subclass sets its parameters, calls `super().__init__()`, and supplies `_recipe`.
+    A subclass sets its settings as attributes, calls `super().__init__()`, and supplies `_members`.
     """
 
     kind: ClassVar[str]
-    priors: Mapping[Any, float] | str | None
+    priors: Priors
     categorical: Sequence[Hashable] | None
     sparse: bool
 
     def __init__(self) -> None:
         self.metadata: dict[str, Any] = {}
-        self._learnt = Learnt(self._recipe(), self.settings)
+        self._state = self._new_state(self.settings, (), exact_codes=True)
 
+    @classmethod
     @abc.abstractmethod
-    def _recipe(self) -> Recipe: ...
+    def _members(
+        cls, settings: Mapping[str, Any], stored: tuple[Member, ...]
+    ) -> tuple[Member, ...]:
+        """The members for these settings. `stored` are those that the model has, if any."""
+
+    @classmethod
+    def _new_state(
+        cls, settings: Mapping[str, Any], stored: tuple[Member, ...], exact_codes: bool
+    ) -> ModelState:
+        declared, text = (frozenset(settings[name] or ()) for name in ("categorical", "text"))
+        missing, textbook = tuple(settings["missing"] or ()), settings.get("regularization") == 0
+        recipe = Recipe(
+            cls._members(settings, stored),
+            alpha=settings.get("alpha", 1.0),
+            ddof=settings.get("ddof", 1.0),
+            fixed_priors=settings["priors"] is not None,
+            textbook=textbook,
+            guarding=settings["outliers"] != "keep" and not textbook,
+            sparse=settings["sparse"],
+            has_text=bool(text),
+            costs=len(settings["costs"] or ()),
+            has_thresholds=bool(settings["thresholds"]),
+        )
+        rule = ValueRule(declared, recipe.sparse, text, missing, exact_codes or not declared)
+        return ModelState(recipe, rule, settings)
+
+    @classmethod
+    def _carried(
+        cls, state: ModelState, settings: Mapping[str, Any], copied: bool = False
+    ) -> ModelState:
+        """What a state has learnt, under these settings and with any members that they add."""
+        new = cls._new_state(settings, state.recipe.members, state.rule.exact_codes)
+        if not copied and new.recipe == state.recipe and settings == state.settings:
+            return state
+        state.locked(lambda old: new.locked(growth.fill_from, old.contents()))
+        return new
 
     @property
     def _multiclass(self) -> bool:
@@ -59,136 +104,161 @@ class Model(base.Classifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return set(settings.MUTABLE & self.settings.keys())
+        return set(MUTABLE & self.settings.keys())
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self._get_params().items() if name in settings.NAMES}
+        return {name: getattr(self, name) for name in _setting_names(type(self))}
 
     def __setattr__(self, name: str, value: Any) -> None:
         # River's `mutate` is a bare setattr, so this is where a changed setting must take effect.
-        if name in settings.NAMES:
-            value = settings.check_setting(name, value)
-            if hasattr(self, "_learnt"):
-                if self.classes and name not in settings.MUTABLE:
+        if name in SETTINGS:
+            value = check_setting(name, value)
+            if hasattr(self, "_state"):
+                if self.classes and name not in MUTABLE:
                     raise SettingsError(f"{name} cannot change once the model has learnt")
-                changed = self.clone({name: value})._learnt
-                if self.classes:
-                    changed.__setstate__(self._learnt.__getstate__())
-                self._learnt = changed
+                state = self._carried(self._state, self.settings | {name: value})
+                vars(self).update({name: value, "_state": state})  # both or neither
         super().__setattr__(name, value)
 
-    # One sample at a time. Each method first tries a dict of plain numbers, with nothing between it
-    # and the kernel: at under a microsecond a call, one more Python call would show.
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """An empty model that can merge with this one."""
+        if include_attributes and not new_params:
+            return self.copy()
+        twin, state = super().clone(new_params), self._state
+        if include_attributes:
+            twin._state = self._carried(state, twin.settings, copied=True)
+        elif not state.rule.exact_codes or twin._state.recipe != state.recipe:
+            twin._state = self._new_state(
+                twin.settings, state.recipe.members, state.rule.exact_codes
+            )
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._carried(self._state, self.settings, copied=True)
+        return vars(self) | {
+            "_state": (state.recipe.members, state.rule.exact_codes, state.contents())
+        }
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        members, exact_codes, contents = attributes["_state"]
+        vars(self).update(attributes)
+        self._state = self._new_state(self.settings, members, exact_codes)
+        self._state.locked(growth.fill_from, Contents(*contents))
+
+    # One sample at a time. Each method first hands it straight to a kernel: at well under a
+    # microsecond a call, one more Python call would show.
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn one sample, which counts as `w` samples. On an error, nothing is learnt."""
-        schema, engine = self._learnt.schema, self._learnt.engine
-        take, kernel = schema.take_plain, engine.learn_row
+        state = self._state
         try:
-            plain = type(x) is dict and len(x) == schema.plain_size
-            if plain and kernel(engine.handle, pack(take(x)), schema.class_slots[y], w) >= 0:
-                return
-        except UNPACKABLE:
-            pass
-        rows.learn(self._learnt, x, y, w)
+            answer = state.learn_row(x, state.class_slots[y], w)
+        except (KeyError, TypeError):
+            answer = DECLINED
+        if answer is not None:
+            rows.finish_learning(state, x, y, w, answer)
 
     def predict_one(self, x: Features) -> Any:  # type: ignore[override]
-        """The most probable label, or None before anything is learnt."""
-        schema, engine = self._learnt.schema, self._learnt.engine
-        take, kernel = schema.take_plain, engine.predict_row
-        try:
-            plain = type(x) is dict and len(x) == schema.plain_size
-            if plain and (best := kernel(engine.handle, pack(take(x)))) >= 0:
-                return schema.names.classes[best]
-        except UNPACKABLE:
-            pass
-        return rows.predict(self._learnt, x)
+        """The most probable label but for costs or thresholds. None before any learning."""
+        label = self._state.predict_row(x)
+        return rows.predict_label(self._state, x) if label is DECLINED else label
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
         """The probability of each label learnt so far."""
-        classes = self._learnt.schema.names.classes
-        return dict(zip(classes, rows.forecast(self._learnt, x, 1).tolist(), strict=False))
+        state = self._state
+        chances = state.weigh_row(x)
+        if chances is DECLINED:
+            classes, _, chances, _ = state.locked(rows.predict, x)
+            return dict(zip(classes, chances, strict=True))
+        return dict(zip(state.schema.names.classes, chances, strict=False))
 
     def predict_log_proba_one(self, x: Features) -> dict[Any, float]:
         """Log probabilities, exact even where the probabilities round to zero."""
-        logs, _ = running.examine(self._learnt, rows.as_table(self._learnt, x))
-        return dict(zip(self.classes, logs[0].tolist(), strict=True))
+        found = self._predict(rows.as_table(self._schema, x), SCORES)
+        return dict(zip(found.classes, found.probabilities[0].tolist(), strict=True))
 
     def novelty_one(self, x: Features) -> float:
         """How far the sample lies from the nearest class, in standard deviations a feature.
 
         It is about 1 for a typical sample. Only numeric features count.
         """
-        return float(running.examine(self._learnt, rows.as_table(self._learnt, x))[1][0])
+        return float(self._predict(rows.as_table(self._schema, x), NOVELTY).probabilities[0, 0])
 
     def debug_one(self, x: Features) -> str:
         """A table of how each feature moved the odds between the two most probable classes."""
-        return explain.describe(self._learnt, rows.as_mapping(self._learnt.schema, x))
+        return self._state.locked(explain.describe, x)
 
     # Batches. Answers come in the type of `X`, with its index if it has one.
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn every row, as `learn_one` would in order. On an error, nothing is learnt."""
-        batch = Batch(X, self._learnt.schema)
-        steps = _learn_all(len(batch.table), y, w, predict=False)
-        if not bulk_learning.learn(self._learnt, batch.table, steps, batch.width):
-            running.run(self._learnt, batch.checked(), steps, width=batch.width)
+        batch = Batch(X, self._schema)
+        self._state.locked(bulk_learning.learn, batch, _learn_all(batch, y, w, predict=False))
 
     def progressive_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """Predict each row and then learn it, in order. Returns the predicted labels."""
-        batch = Batch(X, self._learnt.schema)
-        steps = _learn_all(len(batch.table), y, w, predict=True)
-        outcome = running.run(self._learnt, batch.checked(), steps, width=batch.width)
-        return batch.labels(outcome.classes, outcome.best)
+        batch = Batch(X, self._schema)
+        steps = _learn_all(batch, y, w, predict=True)
+        found = self._state.locked(running.run, batch.checked(), steps, LABELS, batch.width)
+        return batch.labels(found.classes, found.best)
 
     def predict_many(self, X: Any) -> Any:
-        batch = Batch(X, self._learnt.schema)
-        return batch.labels(self.classes, bulk_predicting.predict(self._learnt, batch, False))
+        batch = Batch(X, self._schema)
+        return batch.labels(*self._state.locked(bulk_predicting.predict, batch, LABELS))
 
     def predict_proba_many(self, X: Any) -> Any:
         """One column for each of `classes`."""
-        batch = Batch(X, self._learnt.schema)
-        return batch.matrix(bulk_predicting.predict(self._learnt, batch, True), self.classes)
+        batch = Batch(X, self._schema)
+        classes, chances = self._state.locked(bulk_predicting.predict, batch, PROBABILITIES)
+        return batch.matrix(chances, classes)
 
     def predict_log_proba_many(self, X: Any) -> Any:
-        batch = Batch(X, self._learnt.schema)
-        return batch.matrix(running.examine(self._learnt, batch.checked())[0], self.classes)
+        batch = Batch(X, self._schema)
+        found = self._predict(batch.checked(), SCORES)
+        return batch.matrix(found.probabilities, found.classes)
 
     def novelty_many(self, X: Any) -> Any:
-        batch = Batch(X, self._learnt.schema)
-        return batch.series(running.examine(self._learnt, batch.checked())[1])
+        batch = Batch(X, self._schema)
+        return batch.series(self._predict(batch.checked(), NOVELTY).probabilities[:, 0])
+
+    def _predict(self, table: Table, wanted: int) -> Predictions:
+        return self._state.locked(running.predict, table, wanted)
+
+    @property
+    def _schema(self) -> Schema:
+        schema: Schema = self._state.locked(lambda state: state.schema)
+        return schema
 
     # Streams.
 
     def run(self, table: Table, steps: Steps) -> Predictions:
-        """Take the steps in order: all of them or, on an error, none.
+        """Take the steps in order: all of them or, on an error, none."""
+        return self._state.locked(running.run, table, steps, PROBABILITIES)
 
-        This releases the GIL, so no other thread may use the model meanwhile.
-        """
-        return running.run(self._learnt, table, steps, with_probabilities=True, alone=True)
+    def check(self, table: Table, steps: Steps) -> None:
+        """Raise what `run` would raise, and change nothing."""
+        self._state.locked(running.check, table, steps)
 
     @property
     def value_rule(self) -> ValueRule:
         """How the tables given to `run` must be read."""
-        return self._learnt.schema.rule
+        return self._schema.rule
 
     @property
     def voters(self) -> int:
         """How many votes come with each prediction of `run`."""
-        return len(getattr(self, "weights", ()))
-
-    def check(self, table: Table, steps: Steps) -> None:
-        """Raise what `run` would raise, and change nothing."""
-        self._learnt.check(running.names_learnt(self._learnt.schema, table, steps))
+        return self._state.recipe.voters
 
     def fade(self, samples: float) -> None:
         """Forget as much as if that many samples had gone by. Needs a half-life to matter."""
         if not 0 <= samples < np.inf:
             raise SettingsError(f"samples is {samples!r}; it must be finite and not negative")
-        if self._learnt.schema.class_slots and samples:
-            entry.fade(self._learnt.engine.handle, float(samples))
-            self._learnt.derived.clear()
+        if self.samples and samples:
+            age = AddressTable(upkeep.Age, samples=np.array([samples], np.float64))
+            self._state.locked(lambda state: upkeep.fade(state.arena, age))
 
     def merge(self, other: Model, trim: bool = False) -> Self:
         """Add what `other` has learnt, in place. With a half-life, both are taken to end now.
@@ -197,23 +267,29 @@ class Model(base.Classifier):
         """
         if type(other) is not type(self):
             raise SettingsError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
-        if mismatches := settings.differences(self.settings, other.settings):
+        if mismatches := differences(self.settings, other.settings):
             raise SettingsError(
                 f"cannot merge models whose settings differ: {'; '.join(mismatches)}"
             )
-        merging.merge(self._learnt, (other.copy() if other is self else other)._learnt, trim)
-        self._learnt.report()
+        theirs = self._carried(other._state, self.settings, copied=True)
+        if not self.samples:  # a copy keeps the clocks and fills that a join would derive anew
+            self._state = theirs
+        elif theirs.recipe != self._state.recipe:
+            raise SettingsError("cannot merge models that have different members")
+        else:
+            self._state.locked(merging.merge, theirs, trim)
         return self
 
     def copy(self) -> Self:
         """An independent model with all that this one has learnt."""
-        twin = self.clone()
-        twin._learnt.__setstate__(self._learnt.__getstate__())
-        twin.metadata = copy.deepcopy(self.metadata)
+        twin = object.__new__(type(self))
+        own = {name: value for name, value in vars(self).items() if name != "_state"}
+        vars(twin).update(copy.deepcopy(own))
+        twin._state = self._carried(self._state, twin.settings, copied=True)
         return twin
 
     def to_bytes(self) -> bytes:
-        return storage.encode(self.kind, self.settings, self._learnt.__getstate__(), self.metadata)
+        return self._state.locked(storage.encode, self.kind, self.metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `streamgda.load`. A crash leaves the file as it was."""
@@ -226,32 +302,37 @@ class Model(base.Classifier):
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order in which they were first learnt."""
-        return list(self._learnt.schema.names.classes)
+        return self._state.locked(lambda state: list(state.schema.names.classes))
 
     @property
     def features(self) -> list[Hashable]:
         """The numeric features, in the order of `means` and `covariances`."""
-        return list(self._learnt.schema.names.numeric)
+        return self._state.locked(lambda state: list(state.schema.names.numeric))
 
     @property
     def categories(self) -> dict[Hashable, list[Category]]:
-        """The values of each categorical feature."""
-        return {name: list(values) for name, values in self._learnt.schema.categories.items()}
+        """The values of each categorical feature, and the words of each field of text."""
+        return self._state.locked(estimates.categories)
 
     @property
     def samples(self) -> int:
         """How many rows were learnt, whatever their weight and age."""
-        return int(self._learnt.engine.core.samples[0])
+        return self._state.statistics.samples
 
     @property
     def notes(self) -> list[str]:
         """What looked odd in the data. Each was also issued once as a `DataWarning`."""
-        return list(self._learnt.notes)
+        return self._state.locked(lambda state: list(state.notes))
+
+    @property
+    def wild_values(self) -> dict[Hashable, int]:
+        """How many values of each feature were too far out to be learnt."""
+        return self._state.locked(estimates.wild_values)
 
     @property
     def counts(self) -> dict[Any, float]:
         """The weight of each class, faded if there is a half-life."""
-        return estimates.counts(self._learnt)
+        return self._state.locked(estimates.counts)
 
     @property
     def class_priors(self) -> dict[Any, float]:
@@ -261,52 +342,26 @@ class Model(base.Classifier):
     @property
     def category_probabilities(self) -> dict[Hashable, dict[Any, dict[Category, float]]]:
         """P(value | class) with Laplace's correction, by feature, label and value."""
-        return estimates.category_probabilities(self._learnt)
+        return self._state.locked(estimates.category_probabilities)
 
     @property
     def means(self) -> dict[Any, Floats]:
         """By label. A class that never had a feature shows the overall mean for it."""
-        return estimates.means(self._learnt)
+        return self._state.locked(estimates.means)
 
     @property
     def covariances(self) -> Mapping[Any, Floats]:
         """By label, before regularisation and shrinkage. Each matrix is made when it is read."""
-        return estimates.Covariances(self._learnt)
+        return self._state.locked(estimates.Covariances)
 
 
-class SingleModel(Model):
-    """A model of one member, with the parameters that LDA, QDA and naive Bayes share."""
-
-    _shape: ClassVar[int]
-    shrinkage: float = 0.0
-    tails: float | None = None
-
-    def __init__(
-        self,
-        regularization: float = 1.0,
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Mapping[Any, float] | str | None = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        sparse: bool = False,
-    ) -> None:
-        self.regularization = regularization
-        self.alpha = alpha
-        self.ddof = ddof
-        self.priors = priors
-        self.half_life = half_life
-        self.categorical = categorical
-        self.sparse = sparse
-        super().__init__()
-
-    def _recipe(self) -> Recipe:
-        member = Gaussian(
-            self._shape, self.regularization, self.half_life, self.shrinkage, self.tails
-        )
-        return Recipe([member], self.alpha, self.ddof, self.priors is not None)
+@functools.cache
+def _setting_names(kind: type[Model]) -> list[str]:
+    classes = (cls for cls in kind.__mro__ if cls.__module__.startswith("streamgda."))
+    return [name for name in inspect.signature(next(classes)).parameters if name in SETTINGS]
 
 
-def _learn_all(size: int, y: Any, w: Any, predict: bool) -> Steps:
+def _learn_all(batch: Batch, y: Any, w: Any, predict: bool) -> Steps:
+    size = len(batch.table)
     labels, classes = read_labels(y, size)
     return Steps(np.arange(size), np.full(size, predict), labels, read_weights(w, size), classes)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamgda.kernels.state import POOLED, Floats
-from streamgda.models import fisher, rows
-from streamgda.models.base import SingleModel
+from streamgda.kernels.runtime.language import Floats
+from streamgda.kernels.state import POOLED
+from streamgda.models.core import fisher, rows
 from streamgda.models.core.batch import Batch
-from streamgda.models.rows import Features
+from streamgda.models.core.rows import Features
+from streamgda.models.single import SingleModel
 
 
 class LDA(SingleModel):
@@ -20,7 +21,8 @@ class LDA(SingleModel):
     ----------
     regularization
         Pseudo-samples of a diagonal covariance at each feature's own scale. It has no unit, and
-        its effect fades as data arrives.
+        its effect fades as data arrives. "auto" takes more while samples are few for the features,
+        and 0 gives the textbook estimator, with no floors, factors or guard against wild values.
     alpha
         Laplace's correction: the count added to each class, and to each value of a category.
     ddof
@@ -33,6 +35,16 @@ class LDA(SingleModel):
         The features whose numbers are codes.
     sparse
         Whether an absent key means zero. By default it means missing.
+    text
+        The fields of free text, whose words are counted.
+    missing
+        Further values that mean missing, such as -999.
+    outliers
+        "ignore" takes a value far outside its feature's range for a gap; "keep" learns it.
+    costs
+        The cost of each (true, predicted) pair. Other mistakes cost 1.
+    thresholds
+        For a label, the probability from which it is predicted.
 
     >>> model = LDA()
     >>> model.learn_one({"x": 0}, "a")
@@ -47,7 +59,7 @@ class LDA(SingleModel):
     @property
     def coefficients(self) -> dict[Any, Floats]:
         """By label: `coefficients @ x + intercepts` is the class's score for a complete row."""
-        return dict(zip(self.classes, fisher.coefficients(self._learnt), strict=True))
+        return self._state.locked(fisher.coefficients)
 
     @property
     def intercepts(self) -> dict[Any, float]:
@@ -60,16 +72,16 @@ class LDA(SingleModel):
     @property
     def explained(self) -> Floats:
         """The share of the variance between classes that each of Fisher's axes carries."""
-        return fisher.projection(self._learnt).shares.copy()
+        return self._state.locked(fisher.projection).shares.copy()
 
     def transform_one(self, x: Features) -> dict[str, float]:
         """The sample on Fisher's axes LD1, LD2..., along which each class has unit variance."""
-        position = fisher.project(self._learnt, rows.as_table(self._learnt, x))[0]
+        position = self._state.locked(fisher.project, rows.as_table(self._schema, x))[0]
         return dict(zip(_axis_names(len(position)), position.tolist(), strict=True))
 
     def transform_many(self, X: Any) -> Any:
-        batch = Batch(X, self._learnt.schema)
-        positions = fisher.project(self._learnt, batch.checked())
+        batch = Batch(X, self._schema)
+        positions = self._state.locked(fisher.project, batch.checked())
         return batch.matrix(positions, _axis_names(positions.shape[1]))
 
 

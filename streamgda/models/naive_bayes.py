@@ -1,7 +1,7 @@
 """Naive Bayes over numbers and categories."""
 
 from streamgda.kernels.state import DIAGONAL
-from streamgda.models.base import SingleModel
+from streamgda.models.single import SingleModel
 
 
 class NaiveBayes(SingleModel):

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from streamgda.kernels.state import PER_CLASS
-from streamgda.models.base import SingleModel
+from streamgda.models.base import Costs, Priors
+from streamgda.models.single import SingleModel
 
 
 class QDA(SingleModel):
@@ -34,16 +35,22 @@ class QDA(SingleModel):
 
     def __init__(
         self,
-        regularization: float = 1.0,
+        regularization: float | str = "auto",
         alpha: float = 1.0,
         ddof: float = 1,
-        priors: Mapping[Any, float] | str | None = None,
+        priors: Priors = None,
         half_life: float | None = None,
         categorical: Sequence[Hashable] | None = None,
         sparse: bool = False,
         shrinkage: float = 0.0,
         tails: float | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
     ) -> None:
         self.shrinkage = shrinkage
         self.tails = tails
-        super().__init__(regularization, alpha, ddof, priors, half_life, categorical, sparse)
+        shared = regularization, alpha, ddof, priors, half_life, categorical, sparse
+        super().__init__(*shared, text, missing, outliers, costs, thresholds)

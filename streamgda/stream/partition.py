@@ -13,7 +13,7 @@ from streamgda.data.values import ValueRule
 from streamgda.errors import BadValueError, ModelFileError
 from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
-from streamgda.models.settings import MUTABLE
+from streamgda.models.core.settings import MUTABLE
 from streamgda.stream.baselines import BASELINES, Baselines
 from streamgda.stream.clock import Clock
 from streamgda.stream.counters import Counters

@@ -40,7 +40,7 @@ def assert_same_answers(one, other, rows, tolerance=1e-8):
     np.testing.assert_allclose(chances(one, rows), chances(other, rows), rtol=0, atol=tolerance)
 
 
-def oracle(kind, matrix, labels, queries, regularization=1, alpha=1, shrinkage=0, tails=None):
+def oracle(kind, matrix, labels, queries, regularization=None, alpha=1, shrinkage=0, tails=None):
     """Probabilities from the documented formulas and SciPy's densities. NaN is marginalised."""
     groups = [matrix[labels == label] for label in sorted(set(labels.tolist()), key=repr)]
     scatters = [np.atleast_2d(np.cov(group.T, ddof=0)) * len(group) for group in groups]
@@ -50,7 +50,11 @@ def oracle(kind, matrix, labels, queries, regularization=1, alpha=1, shrinkage=0
     for k, (group, scatter) in enumerate(zip(groups, scatters, strict=True)):
         blended = (1 - pull) * scatter + pull * sum(scatters)
         freedom = (1 - pull) * (len(group) - 1) + pull * (len(matrix) - len(groups))
-        covariance = (blended + regularization * np.diag(scale)) / (freedom + regularization)
+        size, pseudo = matrix.shape[1], regularization
+        if pseudo is None:
+            wanted = 1 if kind is NaiveBayes else size**2 / (freedom + size + 1)
+            pseudo = max(2.0 ** np.round(np.log2(wanted)), 1)
+        covariance = (blended + pseudo * np.diag(scale)) / (freedom + pseudo)
         if kind is NaiveBayes:
             covariance = np.diag(covariance.diagonal())
         for row, query in enumerate(queries):

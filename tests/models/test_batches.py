@@ -85,10 +85,10 @@ def test_large_batches_agree_with_rows(kind, features, layout):
     matrix[:, 2] = 0.1
     weights = np.random.default_rng(0).uniform(0.1, 3, 2500)
     weights[0] = 1e-7
-    model = kind()
+    model = kind(outliers="keep")
     for part in (slice(1000), slice(1000, None)):
         model.learn_many(np.asarray(matrix[part], order=layout), labels[part], weights[part])
-    reference = taught(kind(), matrix, labels.tolist(), weights)
+    reference = taught(model.clone(), matrix, labels.tolist(), weights)
     queries = np.asarray(with_gaps(matrix[1:700], 0.1 / features), order=layout)
     expected = np.array([list(reference.predict_proba_one(x).values()) for x in queries])
     np.testing.assert_allclose(model.predict_proba_many(queries), expected, rtol=0, atol=1e-8)
@@ -99,7 +99,7 @@ def test_large_batches_agree_with_rows(kind, features, layout):
 @single_models
 def test_the_smallest_probabilities_of_a_batch_keep_their_digits(kind):
     matrix, labels = clouds(300, 2, 3)
-    model = kind()
+    model = kind(outliers="keep")
     model.learn_many(matrix, labels)
     queries = matrix * np.geomspace(1, 1000, 300)[:, None]
     expected = np.exp(model.predict_log_proba_many(queries))

@@ -13,8 +13,8 @@ import pytest
 
 from streamgda import LDA, QDA, load
 from streamgda.errors import ModelFileError
-from streamgda.models import storage
 from streamgda.models.catalogue import MODELS, from_bytes
+from streamgda.models.core import storage
 from tests.datasets import ROOT, as_dicts, clouds
 from tests.models.support import all_models, assert_same_answers, one_feature, taught, with_gaps
 
@@ -92,7 +92,7 @@ def sealed(document, version=storage.VERSION):
 
 def test_a_newer_format_says_so(tmp_path):
     (tmp_path / "model").write_bytes(sealed({}, storage.VERSION + 1))
-    with pytest.raises(ModelFileError, match=r"model: .*version 2.*upgrade"):
+    with pytest.raises(ModelFileError, match=r"model: .*version 3.*upgrade"):
         load(tmp_path / "model")
 
 

@@ -1,5 +1,7 @@
 """Inputs that break other implementations."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,8 +157,9 @@ def test_what_was_never_seen_has_no_effect_and_takes_no_room(kind):
 @single_models
 def test_numbers_and_text_make_one_model_with_one_prior(kind):
     ages, plans, labels = [31, 25, 40, 58, 61], ["free", "free", "paid", "paid", "free"], "aaabb"
-    both = taught(kind(), [{"age": a, "plan": p} for a, p in zip(ages, plans, strict=True)], labels)
-    by_age = taught(kind(), [{"age": age} for age in ages], labels).predict_proba_one({"age": 50})
+    make = partial(kind, regularization=0) if kind is LDA else kind  # else the plan is a factor
+    both = taught(make(), [{"age": a, "plan": p} for a, p in zip(ages, plans, strict=True)], labels)
+    by_age = taught(make(), [{"age": age} for age in ages], labels).predict_proba_one({"age": 50})
     found = both.predict_proba_one({"age": 50, "plan": "free"})
     plan_odds = ((2 + 1) / (3 + 2)) / ((1 + 1) / (2 + 2))
     assert found["a"] / found["b"] == pytest.approx(by_age["a"] / by_age["b"] * plan_odds)

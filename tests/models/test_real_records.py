@@ -46,7 +46,7 @@ def test_categories_match_scikit_learns_categorical_naive_bayes(kind):
 
 @single_models
 def test_a_sample_that_no_class_can_explain_still_gets_an_answer(kind):
-    model = taught(kind(alpha=0), [{"p": "u", "q": "u"}, {"p": "v", "q": "v"}], "ab")
+    model = taught(kind(alpha=0, regularization=0), [{"p": "u", "q": "u"}, {"p": "v", "q": "v"}], "ab")
     assert model.predict_proba_one({"p": "u"}) == {"a": 1, "b": 0}
     assert model.predict_proba_one({"p": "u", "q": "v"}) == {"a": 0.5, "b": 0.5}
 
@@ -55,7 +55,7 @@ def test_numbers_of_every_type_are_numbers_and_booleans_are_not():
     level = enum.IntEnum("Level", "low high")
     numbers = [0, -1, -32, -33, 127, 128, 255, 256, -129, 65536, -40000, 2**32, -(2**40), 2**64 - 1]
     numbers += [2**70, np.int8(-3), np.uint64(7), np.float16(0.5), Decimal("2.5"), Fraction(1, 4)]
-    model = taught(NaiveBayes(), [{"p": 0.0, "q": 0.0}] * 2, "ab")
+    model = taught(NaiveBayes(outliers="keep"), [{"p": 0.0, "q": 0.0}] * 2, "ab")
     for label, number in enumerate([*numbers, level.high]):
         model.learn_one({"p": 0.0, "q": 0.0}, label, 1e-300)
         model.learn_one({"p": number, "q": 1.0}, label)
@@ -222,4 +222,4 @@ def test_codes_and_dates_have_one_spelling():
     days = [day, np.datetime64(day), np.datetime64(day, "ns"), datetime.datetime(2020, 1, 2)]
     for code, value in zip(["12e456", "1E3", "10E2", "1e+03"], days, strict=True):
         model.learn_one({"code": code, "day": value}, 0)
-    assert model.categories == {"code": ["12e456", "1E3", "10E2", "1000"], "day": ["2020-01-02"]}
+    assert model.categories == {"code": ["12e456", "1E3", "10E2", "1e+03"], "day": ["2020-01-02"]}

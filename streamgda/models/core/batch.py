@@ -13,7 +13,7 @@ from streamgda.data.frames import all_numbers, read_frame, read_series
 from streamgda.data.table import Coded, Reasons, Table, cells, encode
 from streamgda.data.values import ValueRule, check_label, check_weight
 from streamgda.errors import BadValueError
-from streamgda.kernels.state import Floats, Integers
+from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.models.core.schema import Schema
 
 

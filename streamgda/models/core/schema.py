@@ -1,18 +1,17 @@
-"""The names a model has learnt, the slot of each, and dicts turned into rows of slots."""
+"""The names that a model has learnt, and the slot of each. Names are only ever appended."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from streamgda.data.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_FEATURES
-from streamgda.data.table import MISSING
-from streamgda.data.values import Category, ValueRule, read_value
+from streamgda.data import limits
+from streamgda.data.values import Category, ValueRule
 from streamgda.errors import BadValueError, LimitError
-from streamgda.models.engine import Sizes
+from streamgda.kernels.rows import FIELD_BITS
+from streamgda.models.core.members import Sizes
 
 
 @dataclass
@@ -22,70 +21,61 @@ class Names:
     classes: list[Any] = field(default_factory=list)
     numeric: list[Hashable] = field(default_factory=list)
     values: list[tuple[Hashable, Category]] = field(default_factory=list)
+    columns: list[int] = field(default_factory=list)  # LDA's: a numeric slot, or -1 - a value's
+    declared: list[Hashable] = field(default_factory=list)  # categorical by their type in a frame
     width: int = 0  # of the plain vectors learnt; a position that was always missing has no slot
+
+    def cut(self, sizes: Sizes, width: int) -> Names:
+        values = self.values[: sizes.values]
+        kept = {name for name, _ in values} if self.declared else ()
+        return Names(
+            self.classes[: sizes.classes],
+            self.numeric[: sizes.features],
+            values,
+            self.columns[: sizes.columns],
+            [name for name in self.declared if name in kept],
+            width,
+        )
 
 
 class Schema:
-    def __init__(self, categorical: Collection[Hashable] | None, sparse: bool) -> None:
-        self.declared = frozenset(categorical or ())
-        self.sparse = sparse
-        self.rule = ValueRule(self.declared, sparse)
+    def __init__(self, rule: ValueRule) -> None:
+        self.rule = rule
         self.names = Names()
         self.class_slots: dict[Any, int] = {}
         self.numeric: dict[Hashable, int] = {}
-        self.textual: dict[Hashable, int] = {}
+        self.categorical: dict[Hashable, int] = {}
         self.categories: dict[Hashable, dict[Any, int]] = {}  # each value's row in the tally
-        # A dict with exactly the numeric features is read in one call.
-        self.plain_size = -1
-        self.take_plain: Callable[[Any], Any] = tuple
-        self.plain_shape: tuple[int] | None = None  # and so is a vector of this shape
+        # What the kernels read a dict with: see `kernels.rows.Binding`.
+        self.entries: dict[Hashable, int] = {}
+        self.spellings: list[dict[Any, int]] = [{}, {}]
+        self.revision = 0  # counts the changes to entries that existed
+        self._in_order = True  # the features are 0, 1, 2 and so on
         self._named: Hashable | None = None  # a feature that is not a position in a vector
         self._positions = 0
-        self._blank: list[Any] = []
-        self._text_slots: dict[Hashable, tuple[int, dict[Any, int]]] = {}
 
-    def read(self, x: Mapping[Any, Any]) -> tuple[list[Any], Names | None]:
-        """The row that the kernels take, and the names that were left out for having no slot.
+    @property
+    def sizes(self) -> Sizes:
+        names = self.names
+        counts = len(self.categorical), len(names.values), len(names.columns)
+        return Sizes(len(names.classes), len(names.numeric), *counts)
 
-        Plain numbers pass unchecked: the kernel refuses those that are out of range.
-        """
-        row, numeric, text_slots = self._blank.copy(), self.numeric, self._text_slots
-        unknown = None
-        for name, value in x.items():
-            kind = type(value)
-            try:
-                if kind is float or kind is int:
-                    row[numeric[name]] = value
-                    continue
-                if name in text_slots and (kind is str or kind is bool) and name not in numeric:
-                    slot, codes = text_slots[name]
-                    row[slot] = codes[value]
-                    continue
-            except KeyError:
-                pass
-            if value is not None:
-                value = read_value(name, value, name in self.declared)
-            is_number = type(value) is float
-            if name in numeric:
-                row[numeric[name]] = value if is_number else None
-            elif is_number or (value is None and self.gap_needs_slot(name)):
-                unknown = unknown or Names()
-                unknown.numeric.append(name)
-            if value is not None and not is_number:
-                if value in self.categories.get(name, ()):
-                    row[text_slots[name][0]] = self.categories[name][value]
-                else:
-                    unknown = unknown or Names()
-                    unknown.values.append((name, value))
-        return row, unknown
+    @property
+    def vector_size(self) -> int:
+        """The length of a vector whose positions are the slots, or else -1."""
+        return self.names.width if self._in_order and self.names.width == len(self.numeric) else -1
 
     def gap_needs_slot(self, name: Hashable) -> bool:
         """In sparse input, a feature without a slot is zero, which a gap is not."""
-        return self.sparse and name not in self.textual and name not in self.declared
+        return self.rule.sparse and name not in self.categorical and self.rule.measures(name)
 
-    def checked(self, x: Mapping[Any, Any]) -> dict[Hashable, Any]:
-        """The features with the value rule applied to every one. Raises on the first bad one."""
-        return {name: read_value(name, value, name in self.declared) for name, value in x.items()}
+    def remember_spelling(self, name: Hashable, raw: Any, code: int) -> None:
+        """Let the kernels read this raw value without the value rule from now on."""
+        if name in self.entries and type(raw) in (str, bool, int, float):
+            position = self.entries[name] & (1 << FIELD_BITS) - 1
+            codes = self.spellings[2 * position + (type(raw) is not bool)]
+            if len(codes) < 2 * limits.MAX_CATEGORIES and raw == raw:
+                codes[raw] = code
 
     def name_columns(self, width: int) -> range:
         """The features of a plain vector or matrix are its positions."""
@@ -102,7 +92,8 @@ class Schema:
         return range(width)
 
     def check_not_positional(self, names: Iterable[Hashable]) -> None:
-        if self._positions and not any(isinstance(name, Integral) for name in names):
+        positional = self._positions and self._named is None
+        if positional and not any(isinstance(name, Integral) for name in names):
             raise BadValueError(
                 "the model has learnt from plain arrays, so it knows none of these columns by "
                 "name; give an array with the columns in the same order"
@@ -113,71 +104,87 @@ class Schema:
         new = Names(
             [label for label in names.classes if label not in self.class_slots],
             sorted((name for name in names.numeric if name not in self.numeric), key=_order),
+            declared=[name for name in names.declared if name not in self.rule.categorical],
             width=names.width,
         )
         room: dict[Hashable, int] = {}
-        for name, value in names.values:
+        for name, value in dict.fromkeys(names.values):
             known = self.categories.get(name, ())
             if value not in known:
-                room[name] = room.get(name, MAX_CATEGORIES - len(known)) - 1
+                most = limits.MAX_WORDS if name in self.rule.text else limits.MAX_CATEGORIES
+                room[name] = room.get(name, most - len(known)) - 1
                 if room[name] >= 0:
                     new.values.append((name, value))
-        rank = {name: rank for rank, name in enumerate(sorted(room, key=_order))}
-        new.values.sort(key=lambda pair: rank[pair[0]])
+        if len(room) > 1:
+            rank = {name: rank for rank, name in enumerate(sorted(room, key=_order))}
+            new.values.sort(key=lambda pair: rank[pair[0]])
         return new, [name for name, left in room.items() if left < 0]
+
+    def columns_for(self, new: Names, with_levels: bool) -> list[int]:
+        """A column for each new number, and for each of a category's first few values."""
+        columns = list(range(len(self.numeric), len(self.numeric) + len(new.numeric)))
+        spare = limits.MAX_FACTOR_COLUMNS - len(self.names.columns) + len(self.numeric)
+        levels: dict[Hashable, int] = {}
+        for code, (name, _) in enumerate(new.values if with_levels else (), len(self.names.values)):
+            levels[name] = levels.get(name, len(self.categories.get(name, ()))) + 1
+            if levels[name] <= limits.MAX_LEVELS and name not in self.rule.text and spare > 0:
+                columns.append(-1 - code)
+                spare -= 1
+        return columns
 
     def sizes_with(self, new: Names) -> Sizes:
         """The sizes after adding new names. Raises if they are past a limit."""
-        texts = {name for name, _ in new.values if name not in self.textual}
-        sizes = Sizes(
-            len(self.class_slots) + len(new.classes),
-            len(self.numeric) + len(new.numeric),
-            len(self.textual) + len(texts),
-            len(self.names.values) + len(new.values),
-        )
-        if sizes.classes > MAX_CLASSES:
+        categorical = {name for name, _ in new.values if name not in self.categorical}
+        added = new.classes, new.numeric, categorical, new.values, new.columns
+        sizes = Sizes(*(had + len(more) for had, more in zip(self.sizes, added, strict=True)))
+        if sizes.classes > limits.MAX_CLASSES:
             raise LimitError(
                 f"the label {new.classes[-1]!r} would make {sizes.classes:,} classes, past the "
-                f"limit of {MAX_CLASSES:,}; if the target is a quantity or an id, bin it first"
+                f"limit of {limits.MAX_CLASSES:,}; if the target is a quantity or an id, bin it"
             )
-        if sizes.features + sizes.texts > MAX_FEATURES:
+        if sizes.features + sizes.categorical > limits.MAX_FEATURES:
             raise LimitError(
-                f"{sizes.features + sizes.texts:,} features are past the limit of "
-                f"{MAX_FEATURES:,}; select fewer, or hash them into fewer"
+                f"{sizes.features + sizes.categorical:,} features are past the limit of "
+                f"{limits.MAX_FEATURES:,}; select fewer, or hash them into fewer"
             )
         return sizes
 
     def add(self, new: Names) -> None:
-        texts = len(self.textual)
-        _number(self.class_slots, new.classes)
-        _number(self.numeric, new.numeric)
-        for code, (name, value) in enumerate(new.values, len(self.names.values)):
-            self.textual.setdefault(name, len(self.textual))
-            self.categories.setdefault(name, {})[value] = code
-        self.names.width = max(self.names.width, new.width)
-        self.names.classes += new.classes
-        self.names.numeric += new.numeric
-        self.names.values += new.values
-        if new.numeric or len(self.textual) > texts:
-            self._lay_out_row()
+        names, changed = self.names, list(new.numeric)
+        self.class_slots.update(zip(new.classes, range(len(names.classes), 2**31), strict=False))
+        self.numeric.update(zip(new.numeric, range(len(names.numeric), 2**31), strict=False))
+        for code, (name, value) in enumerate(new.values, len(names.values)):
+            if name not in self.categorical:
+                self.categorical[name], self.categories[name] = len(self.categorical), {}
+                changed.append(name)
+            self.categories[name][value] = code
+        self._in_order &= changed == list(range(len(names.numeric), len(self.numeric)))
+        names.width = max(names.width, new.width)
+        names.classes += new.classes
+        names.numeric += new.numeric
+        names.values += new.values
+        names.columns += new.columns
+        if declared := [name for name in new.declared if name in self.categorical]:
+            names.declared += declared
+            self.rule = replace(self.rule, categorical=self.rule.categorical.union(declared))
+        for name in (*changed, *declared):
+            self._enter(name)
 
-    def _lay_out_row(self) -> None:
-        features = len(self.numeric)
-        self._blank = [0 if self.sparse else None] * features + [MISSING] * len(self.textual)
-        self._text_slots = {
-            name: (features + slot, self.categories[name]) for name, slot in self.textual.items()
-        }
-        names: list[Any] = [*self.numeric, *self.textual]
-        self._named = next((name for name in names if not isinstance(name, Integral)), None)
-        self._positions = max(names) + 1 if self._named is None else 0
-        self.plain_shape = (features,) if names == list(range(features)) else None
-        self.plain_size = features if features > 1 and not self.textual else -1
-        if self.plain_size > 0:
-            self.take_plain = operator.itemgetter(*self.numeric)
+    def _enter(self, name: Any) -> None:
+        if name in self.entries:
+            position = self.entries[name] & (1 << FIELD_BITS) - 1
+            self.revision += 1
+        else:
+            position = len(self.entries) + 1  # zero stands for the start of a row
 
-
-def _number(slots: dict[Any, int], names: Iterable[Any]) -> None:
-    slots.update((name, slot) for slot, name in enumerate(names, len(slots)))
+        self.spellings[2 * position : 2 * position + 2] = {}, {}
+        numeric = self.numeric.get(name, -1) if self.rule.measures(name) else -1
+        slots = (self.categorical.get(name, -1) + 1 << FIELD_BITS) + numeric + 1
+        self.entries[name] = (slots << FIELD_BITS) + position
+        if type(name) is not str and isinstance(name, Integral):
+            self._positions = max(self._positions, int(name) + 1)
+        elif self._named is None:
+            self._named = name
 
 
 def _order(name: Any) -> tuple[str, Any]:

@@ -8,26 +8,44 @@ from typing import Any
 import numpy as np
 
 from streamgda.data.values import Category
-from streamgda.kernels.state import DIAGONAL, POOLED, Floats
-from streamgda.models.learnt import Learnt
+from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.state import DIAGONAL, POOLED
+from streamgda.models.core.merging import symmetric
+from streamgda.models.core.state import ModelState
 
 
-def counts(learnt: Learnt) -> dict[Any, float]:
-    memory = learnt.engine.core.members[0].memory
-    weights = memory.recent.weight / memory.status["unit"]
-    return dict(zip(learnt.schema.class_slots, weights.tolist(), strict=False))
+def numeric_columns(state: ModelState) -> Integers:
+    """Where the first member keeps each numeric feature."""
+    statistics, size = state.statistics, len(state.schema.numeric)
+    has_factors = statistics.memories[0].has_factors
+    return statistics.factors.feature_column[:size].copy() if has_factors else np.arange(size)
 
 
-def means(learnt: Learnt) -> dict[Any, Floats]:
-    mean = learnt.engine.core.members[0].memory.recent.mean[:, : learnt.engine.sizes.features]
-    return dict(zip(learnt.schema.class_slots, mean.copy(), strict=False))
+def counts(state: ModelState) -> dict[Any, float]:
+    memory = state.statistics.memories[0]
+    weights = memory.recent.weight / memory.unit
+    return dict(zip(state.schema.class_slots, weights.tolist(), strict=False))
 
 
-def category_probabilities(learnt: Learnt) -> dict[Hashable, dict[Any, dict[Category, float]]]:
-    memory, labels = learnt.engine.core.members[0].memory, learnt.schema.class_slots
-    unit = 2.0 ** (memory.status["tally_elapsed"][0] / memory.half_life)
+def means(state: ModelState) -> dict[Any, Floats]:
+    mean = state.statistics.memories[0].recent.mean[:, numeric_columns(state)]
+    return dict(zip(state.schema.class_slots, mean, strict=False))
+
+
+def categories(state: ModelState) -> dict[Hashable, list[Category]]:
+    return {name: list(values) for name, values in state.schema.categories.items()}
+
+
+def wild_values(state: ModelState) -> dict[Hashable, int]:
+    found = zip(state.schema.numeric, state.statistics.ranges.wild_count.tolist(), strict=False)
+    return {name: int(count) for name, count in found if count}
+
+
+def category_probabilities(state: ModelState) -> dict[Hashable, dict[Any, dict[Category, float]]]:
+    memory, labels = state.statistics.memories[0], state.schema.class_slots
+    unit = 2.0 ** (memory.tally_elapsed / memory.half_life)
     tables = {}
-    for name, codes in learnt.schema.categories.items():
+    for name, codes in state.schema.categories.items():
         tally = memory.tally[list(codes.values()), : len(labels)].T / unit
         tally[~tally.any(axis=1)] = tally.sum(axis=0)
         tally += memory.alpha
@@ -42,21 +60,20 @@ class Covariances(Mapping[Any, Floats]):
     A thousand classes with 2,048 features each would otherwise take 31 GiB.
     """
 
-    def __init__(self, learnt: Learnt) -> None:
-        member, (classes, size, *_) = learnt.engine.core.members[0], learnt.engine.sizes
-        memory = member.memory
-        self._slots = dict(learnt.schema.class_slots)
+    def __init__(self, state: ModelState) -> None:
+        member, columns = state.statistics.gaussians[0], numeric_columns(state)
+        memory, classes = member.memory, len(state.schema.class_slots)
+        self._slots = dict(state.schema.class_slots)
         self._shape = member.shape
         count, squares = (
-            cells[:classes, :size] for cells in (memory.recent.count, memory.recent.squares)
+            cells[:classes, columns] for cells in (memory.recent.count, memory.recent.squares)
         )
         freedom = np.maximum(count - memory.ddof * memory.lost[:classes, None], 0)
         pooled = _ratio(squares.sum(0), freedom.sum(0), count.sum(0))
         own = _ratio(squares, freedom, count)
         self._variances = np.where((count > 0) & (member.shape != POOLED), own, pooled)
-        self._scatter = (member.pooled if member.shape == POOLED else member.own)[
-            :classes, :size, :size
-        ].copy()
+        self._scatter = (member.pooled if member.shape == POOLED else member.own)[:classes].copy()
+        self._cells = np.ix_(columns, columns)
         weight = memory.recent.weight[:classes]
         degrees = np.maximum(weight - memory.ddof * memory.lost[:classes], 0)
         self._freedom = degrees.sum(keepdims=True) if member.shape == POOLED else degrees
@@ -67,12 +84,11 @@ class Covariances(Mapping[Any, Floats]):
         if self._shape == DIAGONAL:
             return np.diag(variances)
         g = 0 if self._shape == POOLED else k
+        scatter = symmetric(self._scatter[g])[self._cells]
         # With gaps, correlations come from the scatter, and variances from the values present.
-        divisor = np.maximum(
-            _ratio(self._scatter[g].diagonal(), variances, variances), self._freedom[g]
-        )
+        divisor = np.maximum(_ratio(scatter.diagonal(), variances, variances), self._freedom[g])
         root = np.sqrt(_ratio(np.ones_like(divisor), divisor, divisor))
-        matrix: Floats = self._scatter[g] * np.outer(root, root)
+        matrix: Floats = scatter * np.outer(root, root)
         np.fill_diagonal(matrix, variances)
         return matrix
 

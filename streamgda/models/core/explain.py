@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamgda.data.table import MISSING, Table
-from streamgda.data.values import ValueRule
-from streamgda.models.learnt import Learnt
-from streamgda.models.running import examine
+from streamgda.kernels.steps import SCORES
+from streamgda.models.core import rows, running
+from streamgda.models.core.state import ModelState
 
 _ROWS_AT_ONCE = 256
 
 
-def describe(learnt: Learnt, x: Mapping[Any, Any]) -> str:
+def describe(state: ModelState, x: Any) -> str:
     """A feature's effect is the change in the log odds when it alone is marginalised out."""
-    schema = learnt.schema
-    classes, values = schema.names.classes, schema.checked(x)
+    schema = state.schema
+    classes, values = schema.names.classes, rows.read(schema, x)
     if len(classes) < 2:
         return f"Only {classes[0]!r} has been learnt." if classes else "Nothing has been learnt."
-    if schema.sparse:
+    if schema.rule.sparse:
         values = dict.fromkeys(schema.numeric, 0.0) | values
     names = [name for name, value in values.items() if value is not None]
-    table, _ = Table.from_rows([values, dict.fromkeys(values)], ValueRule(schema.declared))
-    (whole, prior), _ = examine(learnt, table)
+    table, _ = Table.from_rows([values, dict.fromkeys(values)], replace(schema.rule, missing=()))
+    whole, prior = running.predict(state, table, SCORES).probabilities
     best, second = np.argsort(-whole, kind="stable")[:2]
     total = whole[best] - whole[second]
-    without = _logs_without_each(learnt, table, names)
+    without = _logs_without_each(state, table, names)
     effects = total - (without[:, best] - without[:, second])
     lines = [
         (str(names[index]), _show(values[names[index]]), effects[index])
@@ -49,11 +49,11 @@ def describe(learnt: Learnt, x: Mapping[Any, Any]) -> str:
     return "\n".join([heading, *(f"{a:<{first}}  {b:>{middle}}  {c:>{last}}" for a, b, c in cells)])
 
 
-def _logs_without_each(learnt: Learnt, table: Table, names: list[Any]) -> Any:
+def _logs_without_each(state: ModelState, table: Table, names: list[Any]) -> Any:
     """The log probabilities of the table's first row, with each named feature missing in turn."""
     numeric = {name: column for column, name in enumerate(table.numeric)}
     textual = {name: column for column, name in enumerate(table.textual)}
-    logs = [np.empty((0, len(learnt.schema.class_slots)))]
+    logs = [np.empty((0, len(state.schema.class_slots)))]
     for start in range(0, len(names), _ROWS_AT_ONCE):
         chosen = names[start : start + _ROWS_AT_ONCE]
         copies = table.take([0] * len(chosen))
@@ -62,7 +62,7 @@ def _logs_without_each(learnt: Learnt, table: Table, names: list[Any]) -> Any:
                 copies.numbers[row, numeric[name]] = np.nan
             else:
                 copies.codes[row, textual[name]] = MISSING
-        logs.append(examine(learnt, copies)[0])
+        logs.append(running.predict(state, copies, SCORES).probabilities)
     return np.concatenate(logs)
 
 

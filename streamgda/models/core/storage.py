@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.errors import ModelFileError
+from streamgda.kernels.state import LEVELS
+from streamgda.models.core.members import Member
 from streamgda.models.core.schema import Names
-from streamgda.models.engine import Arrays
-from streamgda.models.learnt import Stored
+from streamgda.models.core.state import ModelState
 
 MARKER = b"streamgda model\n"
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct(f"<{len(MARKER)}sII")
 
 # Types of labels and feature names that MessagePack would lose, each with its way back from text.
@@ -31,6 +32,7 @@ _FROM_TEXT: dict[type, Callable[[str], Any]] = {
 }
 _TEXT_TYPES = {kind.__name__: read for kind, read in _FROM_TEXT.items()}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "list": list}
+_SIGNED = ("mean", "curvature", "pull", "levels", "last", "last_wild")
 
 
 class Document(msgspec.Struct):
@@ -44,20 +46,19 @@ class Document(msgspec.Struct):
     notes: list[str]
     metadata: dict[str, Any]
     arrays: dict[str, memoryview]  # little-endian; a stack of matrices as its lower triangles
+    members: tuple[Member, ...] = ()  # empty in format 1
+    columns: list[int] = []
+    declared: list[Any] = []
+    exact_codes: bool = False
 
 
-def encode(
-    kind: str,
-    settings: dict[str, Any],
-    stored: Stored,
-    metadata: dict[str, Any],
-) -> bytes:
-    names, statistics, notes = stored
+def encode(state: ModelState, kind: str, metadata: dict[str, Any]) -> bytes:
+    names, statistics, notes = state.contents()
     textual = {name: None for name, _ in names.values}
     slots = {name: slot for slot, name in enumerate(textual)}
     document = Document(
         kind,
-        {name: _tag(value) for name, value in settings.items()},
+        {name: _tag(value) for name, value in state.settings.items()},
         [*map(_tag, names.classes)],
         [*map(_tag, names.numeric)],
         [*map(_tag, textual)],
@@ -66,6 +67,10 @@ def encode(
         notes,
         metadata,
         {name: _cells(array) for name, array in statistics.items() if array.size},
+        state.recipe.members,
+        names.columns,
+        [*map(_tag, names.declared)],
+        state.rule.exact_codes,
     )
     try:
         body = msgspec.msgpack.encode(document)
@@ -101,21 +106,25 @@ def read_names(document: Document) -> Names:
         [*map(_untag, document.classes)],
         [*map(_untag, document.numeric)],
         [(textual[slot], value) for slot, value in document.values],
+        document.columns,
+        [*map(_untag, document.declared)],
         document.width,
     )
-    if any(len(set(group)) < len(group) for group in (names.classes, names.numeric, names.values)):
+    groups = names.classes, names.numeric, names.values, names.columns
+    if any(len(set(group)) < len(group) for group in groups):
         raise ValueError("a name is there twice")
     return names
 
 
-def read_arrays(document: Document, views: Arrays) -> None:
-    """Fill an empty engine's statistics."""
+def read_arrays(arrays: dict[str, memoryview], views: dict[str, NDArray[Any]]) -> None:
+    """Fill an empty model's statistics."""
     for name, view in views.items():
         if not view.size:
             continue
-        cells = np.frombuffer(document.arrays[name], view.dtype.newbyteorder("<"))
-        signed = view.ndim == 3 or name.endswith(("mean", "curvature", "pull"))
-        if not np.isfinite(cells).all() or not (signed or (cells >= 0).all()):
+        cells = np.frombuffer(arrays[name], view.dtype.newbyteorder("<"))
+        signed = view.ndim == 3 or name.endswith(_SIGNED)
+        most = LEVELS if name == "ranges.distinct" else np.inf  # kernels index by it
+        if not np.isfinite(cells).all() or not (signed or ((cells >= 0) & (cells <= most)).all()):
             raise ValueError(f"{name} holds an impossible number")
         if view.ndim == 3:
             lower = np.tri(view.shape[1], dtype=bool)
@@ -129,7 +138,7 @@ def _cells(array: NDArray[Any]) -> memoryview:
     if array.ndim == 3:
         lower = np.tri(array.shape[1], dtype=bool)
         array = np.array([matrix[lower] for matrix in array])
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data.cast("B")
+    return np.ascontiguousarray(array.ravel(), array.dtype.newbyteorder("<")).data.cast("B")
 
 
 def _tag(value: Any) -> Any:

@@ -1,0 +1,108 @@
+"""What a member's regularised covariance is, in terms of the statistics."""
+
+from __future__ import annotations
+
+from streamgda.kernels.linalg import cell, nearest_power_of_two
+from streamgda.kernels.moments import freedom
+from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.state import AUTOMATIC, IDLE, POOLED, Gaussian
+
+# The pseudo-samples that a singular covariance gets when the user asked for fewer.
+LEAST_STRENGTH = 2.0**-20
+# Relative to the scale, a sum of squares below this is no spread at all.
+NO_SPREAD = 1e-30
+# A shared variance gives no class an edge, so it needs only enough floor to bound the evidence.
+POOLED_FLOOR = 0.125
+
+
+@kernel
+def groups(member: Gaussian) -> int:
+    return min(member.memory.classes, 1) if member.shape == POOLED else member.memory.classes
+
+
+@kernel
+def wanted_prior(member: Gaussian, degrees: float) -> float:
+    """The pseudo-samples. By default as many as features while samples are few, later one."""
+    if member.regularization != AUTOMATIC:
+        return member.regularization
+    size = member.memory.active
+    return max(nearest_power_of_two(size * size / (degrees + size + 1)), 1.0)
+
+
+@kernel
+def strength(member: Gaussian, g: int) -> float:
+    prior: float = member.prior[g]
+    return max(prior, LEAST_STRENGTH) if member.singular[g] else prior
+
+
+@kernel
+def blend(member: Gaussian, own: float, pooled: float) -> float:
+    """Friedman's (1989) mix of a class's own statistic with the sum over all classes."""
+    return (1 - member.shrinkage) * own + member.shrinkage * pooled
+
+
+@kernel
+def group_freedom(member: Gaussian, g: int) -> float:
+    memory, pooled = member.memory, 0.0
+    weight = memory.recent.weight
+    for k in range(memory.classes if member.shrinkage > 0 else 0):
+        pooled += freedom(memory, k, weight[k])
+    return blend(member, freedom(memory, g, weight[g]), pooled)
+
+
+@kernel
+def scatter(member: Gaussian, g: int, i: int, j: int) -> float:
+    own = cell(member.own[g], i, j) if member.shrinkage < 1 else 0.0
+    return blend(member, own, cell(member.pooled[0], i, j)) if member.shrinkage > 0 else own
+
+
+@kernel
+def class_floor(member: Gaussian, k: int, j: int) -> float:
+    """What keeps a class in which a feature hardly varies from an unbounded density."""
+    memory = member.memory
+    still = memory.recent.squares[k, j] < 1e-20 * memory.scale[j] * memory.recent.count[k, j]
+    floor: float = memory.floor[j] + memory.borrowed[j] * still
+    return floor if member.regularization else 0.0
+
+
+@kernel
+def wanted_ridge(member: Gaussian, g: int, j: int) -> float:
+    scale: float = member.memory.scale[j]
+    shared = POOLED_FLOOR * member.memory.floor[j] if member.regularization else 0.0
+    floor = blend(member, class_floor(member, g, j), shared)
+    ridge: float = strength(member, g) * scale + member.fill[g, j] + member.floor_weight[g] * floor
+    return ridge if scale > 0 else IDLE
+
+
+@kernel
+def refill(member: Gaussian, g: int, exact: bool) -> bool:
+    """Top up the diagonal to each feature's variance over the samples that had it.
+
+    A gap adds too little to the scatter, and a feature that came late has added nothing for the
+    samples before it. Unless `exact`, a fill moves only when it is off by more than half the
+    sampling error, since each move costs an update of the inverse. Returns whether any moved.
+    """
+    memory, fill, diagonal = member.memory, member.fill[g], member.scratch
+    count, squares, scale = memory.recent.count[g], memory.recent.squares[g], memory.scale
+    whole = group_freedom(member, g)
+    pseudo = max(wanted_prior(member, whole), LEAST_STRENGTH)
+    lost, tolerance, moved = memory.ddof * memory.lost[g], 0.0 if exact else 0.25 * memory.unit, 0
+    unit, alone = memory.unit, member.shrinkage == 0
+    for j in range(memory.sample.width):
+        diagonal[j] = scatter(member, g, j, j)
+    for j in range(memory.sample.width):
+        lacks = (count[j] == 0) & alone
+        share = 1.0 if lacks else member.shrinkage
+        spread = (1 - share) * squares[j] + share * memory.pooled_squares[j]
+        degrees = (1 - share) * max(count[j] - lost, 0.0) + share * memory.pooled_freedom[j]
+        samples = max(
+            degrees + unit, 1024 * unit * lacks
+        )  # such a class must not be fined for a lag
+        target = (spread + pseudo * scale[j]) / (degrees + pseudo) * (whole + pseudo)
+        wanted = target - pseudo * scale[j] - diagonal[j]
+        wanted = wanted if wanted > 1e-9 * target else 0.0
+        error = (wanted - fill[j]) / target
+        moves = (error * error * samples > tolerance) & (scale[j] > 0)
+        fill[j] = wanted if moves else fill[j]
+        moved += moves
+    return moved > 0

@@ -1,0 +1,203 @@
+"""Wild values, such as a sensor's -999: learnt and predicted as gaps that are counted."""
+
+from __future__ import annotations
+
+import math
+
+from streamgda.kernels.factors import column
+from streamgda.kernels.gaussian.learning import invalidate
+from streamgda.kernels.moments import pool
+from streamgda.kernels.ranges import (
+    add_value,
+    count_outside,
+    fences,
+    fences_of,
+    follow_range,
+    has_news,
+    is_news,
+    isolated,
+    keep_levels,
+)
+from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.scale import rescale, variance
+from streamgda.kernels.state import DIAGONAL, LEVELS, Memory, Moments, Statistics
+
+LASTING = 100  # differing wild values in a row, which make a new level
+# Imagined wild values for each class, spread evenly, so that a few real ones prove nothing.
+DOUBT = 2.0
+
+
+@kernel
+def screen_query(statistics: Statistics) -> None:
+    """Hide the sample's wild values until `restore_query`, and weigh which classes have them."""
+    ranges, sample, memory = statistics.ranges, statistics.sample, statistics.memories[0]
+    values, weights, whole = sample.values, memory.recent.weight, 0.0
+    if not count_outside(values, ranges.safe_low, ranges.safe_high, sample.width):
+        return
+    ranges.screened = 1 + sample.gaps
+    for k in range(memory.classes):
+        ranges.evidence[k] = 0.0
+        whole += weights[k]
+    for j in range(sample.features):
+        ranges.given[j] = value = values[j]
+        if not (value < ranges.safe_low[j] or value > ranges.safe_high[j]):
+            continue
+        least, most = fences_of(ranges, j)
+        if least <= value <= most:
+            values[j] = min(max(value, ranges.safe_low[j]), ranges.safe_high[j])
+        elif not (ranges.alert[j] and _has_class_beyond(statistics, j, value, value)):
+            values[j] = math.nan
+            sample.gaps += 1
+            for k in range(memory.classes):
+                rate = ranges.wild[k, j] * whole / weights[k]
+                ranges.evidence[k] += math.log1p(rate / (DOUBT * memory.classes))
+
+
+@kernel
+def restore_query(statistics: Statistics) -> None:
+    ranges, sample = statistics.ranges, statistics.sample
+    if ranges.screened:
+        for j in range(sample.features):
+            sample.values[j] = ranges.given[j]
+        sample.gaps, ranges.screened = ranges.screened - 1, 0
+
+
+@kernel
+def _has_class_beyond(statistics: Statistics, j: int, below: float, above: float) -> bool:
+    """Whether a class's mean is outside the fences, on a side where that value is too."""
+    memory = statistics.memories[0]
+    least, most = fences_of(statistics.ranges, j)
+    c, moments = column(statistics, memory, j), memory.lasting
+    for k in range(memory.classes):
+        mean = moments.mean[k, c]
+        if moments.count[k, c] > 0 and (max(mean, below) < least or min(mean, above) > most):
+            return True
+    return False
+
+
+@kernel
+def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
+    """Before the sample is learnt as class k: blank its wild values, and note the others."""
+    ranges, sample = statistics.ranges, statistics.sample
+    if not has_news(ranges, sample.values, sample.width):
+        return
+    for j in range(sample.features):
+        value = sample.values[j]
+        if is_news(ranges, j, value):
+            if not ranges.guarding:
+                add_value(ranges, j, value)
+            elif not _admit_value(statistics, j, k, value):
+                sample.values[j] = math.nan
+                sample.gaps += 1
+                _count_wild(statistics, j, k, weight)
+            follow_range(statistics, j)
+
+
+@kernel
+def _admit_value(statistics: Statistics, j: int, k: int, value: float) -> bool:
+    ranges, memory = statistics.ranges, statistics.memories[0]
+    least, most = fences_of(ranges, j)
+    c = column(statistics, memory, j)
+    count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
+    class_is_beyond = count > 0 and not least <= mean <= most
+    if least <= value <= most:
+        if class_is_beyond:  # so all that the class had was wild after all
+            _forget(statistics, j, k, k + 1, 0.0)
+            _count_wild(statistics, j, k, count)
+        ranges.streak[j] = 0
+        if add_value(ranges, j, value):
+            review(statistics, j)
+        elif ranges.alert[j]:
+            set_alert(statistics, j)
+        return True
+    differs = value != ranges.last_wild[j]
+    ranges.last_wild[j], ranges.alert[j] = value, 1
+    if count == 0 or (class_is_beyond and value == mean):
+        return True  # it moves only the mean of a new class, which is easily undone
+    if not (class_is_beyond or (differs and ranges.wild[k, j] > count)):
+        ranges.streak[j] += differs
+        if ranges.streak[j] < LASTING:
+            return False
+        _forget(statistics, j, 0, memory.classes, 0.0)
+        ranges.distinct[j] = ranges.changes[j] = 0
+        ranges.shifts[j] += 1
+        ranges.unreported = True
+        for other in range(memory.classes):
+            ranges.wild[other, j] = 0.0
+    ranges.streak[j] = 0
+    add_value(ranges, j, value)
+    return True
+
+
+@kernel
+def set_alert(statistics: Statistics, j: int) -> None:
+    beyond = _has_class_beyond(statistics, j, -math.inf, math.inf)
+    statistics.ranges.alert[j] = beyond or statistics.ranges.streak[j] > 0
+
+
+@kernel
+def _count_wild(statistics: Statistics, j: int, k: int, weight: float) -> None:
+    ranges = statistics.ranges
+    ranges.unreported |= ranges.wild_count[j] == 0
+    ranges.wild[k, j] += weight
+    ranges.wild_count[j] += 1
+
+
+@kernel
+def review(statistics: Statistics, j: int) -> None:
+    """A wild value among a feature's first shows only later. Classes that took it start anew."""
+    ranges, memory = statistics.ranges, statistics.memories[0]
+    start, stop = isolated(ranges, j)
+    if stop - start < ranges.distinct[j]:
+        low, high, c = (
+            ranges.levels[start, j],
+            ranges.levels[stop - 1, j],
+            column(statistics, memory, j),
+        )
+        least, most = fences(low, high, float(LEVELS), math.inf)
+        for k in range(memory.classes):
+            mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
+            if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:
+                return  # they are a distant class's own values
+        for k in range(memory.classes):
+            if _deviation(memory.recent, k, c) > 0.51 * (high - low):
+                _count_wild(statistics, j, k, 0.0)
+        _forget(statistics, j, 0, memory.classes, 0.51 * (high - low))
+        keep_levels(ranges, j, start, stop)
+    set_alert(statistics, j)
+
+
+@kernel
+def _deviation(moments: Moments, k: int, c: int) -> float:
+    return math.sqrt(variance(moments.count[k, c], moments.mean[k, c], moments.squares[k, c]))
+
+
+@kernel
+def _forget(statistics: Statistics, j: int, start: int, stop: int, deviation: float) -> None:
+    """Make these classes lack feature j, if their deviation in it is at least this."""
+    for index in range(len(statistics.memories)):
+        memory = statistics.memories[index]
+        c = column(statistics, memory, j)
+        for k in range(start, min(stop, memory.classes)):
+            if max(_deviation(memory.recent, k, c), _deviation(memory.lasting, k, c)) >= deviation:
+                _forget_in_matrices(statistics, memory, index, k, c)
+                for moments in (memory.recent, memory.lasting):
+                    moments.count[k, c] = moments.squares[k, c] = 0.0
+                    moments.mean[k, c] = statistics.ranges.last[j]
+                memory.uneven = True
+        if memory.uneven:
+            pool(memory)
+        rescale(memory, c)
+
+
+@kernel
+def _forget_in_matrices(statistics: Statistics, memory: Memory, index: int, k: int, c: int) -> None:
+    for position in range(len(statistics.gaussians)):
+        member = statistics.gaussians[position]
+        if member.memory_index != index:
+            continue
+        invalidate(member)
+        if member.shape != DIAGONAL and memory.recent.squares[k, c] > 0:
+            for matrices, g in ((member.own, k), (member.pooled, 0)):
+                for i in range(memory.sample.width if len(matrices) else 0):
+                    matrices[g, c, i] = matrices[g, i, c] = 0.0

@@ -1,0 +1,150 @@
+"""The range of each numeric feature: its extreme values, and how far past them is still plausible.
+
+This is Dixon's (1950) test: a gap is measured against the range of the values on its near side.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamgda.kernels.factors import column
+from streamgda.kernels.runtime.language import Floats, kernel
+from streamgda.kernels.scale import set_floor
+from streamgda.kernels.state import LEVELS, Ranges, Statistics
+
+HALF = LEVELS // 2
+# A value is wild this many ranges out, which for a long Gaussian stream is some 30 deviations.
+REACH = 4.0
+SKEWED_REACH = 16.0  # above a quantity that piles up near zero, such as an amount
+FEW_VALUED_REACH = 100.0  # from codes such as 0, 1 and 10, whose spacing means nothing
+# After n values a gap of r ranges has a chance of about r^-n, which must be below this.
+CHANCE = 1e-7
+MATURE = 16  # changes, after which chance no longer sets the reach
+CLAMP = 2.0  # ranges, past which a feature with few values gives no further evidence
+SAME = 2.0**-40  # values that are relatively this close differ by rounding only
+
+
+@kernel
+def fences(low: float, high: float, distinct: float, changes: float) -> tuple[float, float]:
+    """The least and most that is plausible beside values from `low` to `high`."""
+    if distinct < 2 or changes < 1:
+        return -math.inf, math.inf
+    span, reach = high - low, REACH if distinct > HALF + 1 else FEW_VALUED_REACH
+    if changes < MATURE:
+        reach = max(reach, math.pow(CHANCE, -1 / changes))
+    above = max(reach, SKEWED_REACH) if 0 <= low < span / 8 else reach
+    return low - reach * span, high + above * span
+
+
+@kernel
+def fences_of(ranges: Ranges, j: int) -> tuple[float, float]:
+    levels = ranges.levels
+    return fences(levels[0, j], levels[LEVELS - 1, j], ranges.distinct[j], ranges.changes[j])
+
+
+@kernel
+def is_news(ranges: Ranges, j: int, value: float) -> bool:
+    """Whether learning this value could change the feature's range."""
+    known = False
+    for level in range(LEVELS):
+        known |= value == ranges.levels[level, j]
+    known &= (ranges.changes[j] >= MATURE) | (value == ranges.last[j])
+    known &= (ranges.alert[j] == 0) & (ranges.distinct[j] > 0)
+    known |= (ranges.quiet_low[j] <= value) & (value <= ranges.quiet_high[j])
+    return (value == value) & (not known)
+
+
+@kernel
+def count_outside(values: Floats, low: Floats, high: Floats, size: int) -> int:
+    outside = 0
+    for j in range(size):
+        outside += (values[j] < low[j]) | (values[j] > high[j])
+    return outside
+
+
+@kernel
+def has_news(ranges: Ranges, values: Floats, size: int) -> bool:
+    if not count_outside(values, ranges.quiet_low, ranges.quiet_high, size):
+        return False
+    news = 0
+    for j in range(size):
+        news += is_news(ranges, j, values[j])
+    return news > 0
+
+
+@kernel
+def add_level(ranges: Ranges, j: int, value: float) -> None:
+    levels, count, below = ranges.levels, int(ranges.distinct[j]), 0
+    for level in range(count):
+        if abs(levels[level, j] - value) <= SAME * abs(value):
+            return
+        below += levels[level, j] < value
+    if count < LEVELS or below < HALF:  # those above move up, as far as there is room
+        top = count if count < LEVELS else HALF - 1
+        for level in range(top, below, -1):
+            levels[level, j] = levels[level - 1, j]
+        levels[below, j] = value
+    elif below > HALF:
+        for level in range(HALF, below - 1):
+            levels[level, j] = levels[level + 1, j]
+        levels[below - 1, j] = value
+    keep_levels(ranges, j, 0, min(count + 1, LEVELS))
+
+
+@kernel
+def keep_levels(ranges: Ranges, j: int, start: int, stop: int) -> None:
+    for level in range(LEVELS):
+        ranges.levels[level, j] = ranges.levels[min(start + level, stop - 1), j]
+    ranges.distinct[j] = stop - start
+
+
+@kernel
+def add_value(ranges: Ranges, j: int, value: float) -> bool:
+    """Returns whether the values so far should be looked at again, in the light of this one."""
+    young = ranges.changes[j] < MATURE
+    if young and ranges.distinct[j] and abs(value - ranges.last[j]) > SAME * abs(value):
+        ranges.changes[j] += 1
+    ranges.last[j], few = value, ranges.distinct[j] < LEVELS
+    add_level(ranges, j, value)
+    return bool(young or few)
+
+
+@kernel
+def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
+    """The first level and the one after the last that are not wild, seen from the others."""
+    levels, count = ranges.levels, int(ranges.distinct[j])
+    span = levels[LEVELS - 1, j] - levels[0, j]
+    for start in range(min(HALF, count - 1)):
+        for stop in range(count, max(count - HALF, start + 1), -1):
+            low, high, cut = levels[start, j], levels[stop - 1, j], count - (stop - start)
+            if span > REACH * (high - low):
+                changes = ranges.changes[j]
+                distinct = count - cut if count < LEVELS else max(changes + 1, float(count)) - cut
+                least, most = fences(low, high, distinct, changes - cut)
+                below = start == 0 or levels[start - 1, j] < least
+                if below and (stop == count or levels[stop, j] > most):
+                    return start, stop
+    return 0, count
+
+
+@kernel
+def follow_range(statistics: Statistics, j: int) -> None:
+    """Derive all that depends on feature j's levels."""
+    ranges, levels = statistics.ranges, statistics.ranges.levels
+    low, high, count = levels[0, j], levels[LEVELS - 1, j], int(ranges.distinct[j])
+    quiet = count == LEVELS and ranges.changes[j] >= MATURE and not ranges.alert[j]
+    ranges.quiet_low[j] = levels[HALF - 1, j] if quiet else math.inf
+    ranges.quiet_high[j] = levels[HALF, j]
+    least, most = fences_of(ranges, j)
+    step = 0.0
+    if 1 < count < LEVELS:
+        least, most, step = low - CLAMP * (high - low), high + CLAMP * (high - low), math.inf
+        for level in range(1, count):
+            step = min(step, levels[level, j] - levels[level - 1, j])
+    if ranges.guarding:
+        ranges.safe_low[j], ranges.safe_high[j] = least, most
+    span = 0.0 if ranges.estimated else high - low
+    for index in range(len(statistics.memories)):
+        memory = statistics.memories[index]
+        # Sheppard's variance of a value that was rounded to this step.
+        set_floor(memory, column(statistics, memory, j), span, step * step / 12)

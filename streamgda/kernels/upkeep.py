@@ -1,0 +1,168 @@
+"""Taking on new classes and features, and deriving the caches after Python changed a model."""
+
+from __future__ import annotations
+
+import math
+
+from streamgda.kernels.factors import mask_columns
+from streamgda.kernels.gaussian.covariance import groups, refill
+from streamgda.kernels.gaussian.learning import invalidate
+from streamgda.kernels.gaussian.precision import apply_queue, rebuild
+from streamgda.kernels.linalg import padded
+from streamgda.kernels.mixing import age_mix, solve_mix
+from streamgda.kernels.moments import join, pool
+from streamgda.kernels.outliers import review, set_alert
+from streamgda.kernels.ranges import add_level, add_value, follow_range
+from streamgda.kernels.runtime.language import Floats, Integers, kernel
+from streamgda.kernels.runtime.library import Entry
+from streamgda.kernels.runtime.structs import Struct, array
+from streamgda.kernels.sample import age, see_value
+from streamgda.kernels.scale import rescale
+from streamgda.kernels.state import DIAGONAL, LEVELS, Memory, Moments, Statistics
+
+
+@kernel
+def grow(statistics: Statistics) -> None:
+    """Take on the wanted sizes. This is the moment at which Python's new names begin to count."""
+    wanted, sample, factors = statistics.wanted, statistics.sample, statistics.factors
+    features, columns = sample.features, factors.sample.features
+    statistics.classes, statistics.vector_width = wanted[0], wanted[5]
+    statistics.mix.asked &= statistics.categories.features == wanted[2]
+    statistics.categories.features, statistics.categories.values = wanted[2], wanted[3]
+    if features == wanted[1] and columns == wanted[4]:
+        return
+    statistics.mix.asked = False
+    for index in range(len(statistics.gaussians)):
+        apply_queue(statistics.gaussians[index], 0)
+    sample.features, sample.width = wanted[1], padded(wanted[1])
+    factors.sample.features, factors.sample.width = wanted[4], padded(wanted[4])
+    factors.levels = max(wanted[4] - wanted[1], 0)
+    for index in range(len(statistics.memories)):
+        memory = statistics.memories[index]
+        _add_columns(statistics, memory, columns if memory.has_factors else features)
+    for j in range(features, sample.features):
+        if statistics.sparse and statistics.samples:
+            add_value(statistics.ranges, j, 0.0)
+        follow_range(statistics, j)
+
+
+@kernel
+def _add_columns(statistics: Statistics, memory: Memory, start: int) -> None:
+    """Earlier samples lacked a new feature, unless it is sparse or a known factor's new level."""
+    factors = statistics.factors
+    for c in range(start, memory.sample.features):
+        source, sibling = factors.source[c] if memory.has_factors else c, start
+        if source < 0:
+            sibling = factors.first_column[statistics.categories.feature_of[-1 - source]]
+        zeros = source >= 0 and statistics.sparse != 0
+        for moments in (memory.recent, memory.lasting):
+            for k in range(memory.classes):
+                had = moments.count[k, sibling] if sibling < start else 0.0
+                moments.count[k, c] = moments.weight[k] if zeros else had
+        memory.uneven |= memory.classes > 0 and sibling >= start and not zeros
+    if memory.uneven:
+        pool(memory)
+    mask_columns(statistics, memory)
+
+
+@Entry
+def resize(statistics: Statistics) -> None:
+    grow(statistics)
+
+
+@Entry
+def refresh(statistics: Statistics, restored: int) -> None:
+    """Derive the caches again. Statistics that were only `restored` stay as they are."""
+    categories, tally = statistics.categories, statistics.memories[0].tally
+    for code in range(categories.values):
+        for k in range(statistics.classes):
+            if tally[code, k] > 0 and not categories.seen[code]:
+                see_value(statistics, code)
+    for index in range(len(statistics.memories)):
+        memory = statistics.memories[index]
+        memory.classes, memory.unit = statistics.classes, 2.0 ** (memory.elapsed / memory.half_life)
+        mask_columns(statistics, memory)
+        for j in range(memory.sample.width):
+            rescale(memory, j)
+        if memory.uneven:
+            pool(memory)
+    for j in range(statistics.sample.features):
+        set_alert(statistics, j)
+        follow_range(statistics, j)
+    for index in range(len(statistics.gaussians)):
+        member = statistics.gaussians[index]
+        invalidate(member)
+        member.memory.rescaled = member.memory.priors_fresh = False
+        for g in range(groups(member)):
+            if member.shape != DIAGONAL and member.memory.uneven and not restored:
+                refill(member, g, True)
+    if not restored:
+        solve_mix(statistics.mix, 200)
+    statistics.mix.asked = False
+
+
+@Entry
+def invert(statistics: Statistics) -> None:
+    """Bring the first member's inverses up to date, for Python to read."""
+    member = statistics.gaussians[0]
+    for g in range(groups(member)):
+        if member.budget[g] == 0:
+            rebuild(member, g)
+    apply_queue(member, 0)
+
+
+class Age(Struct):
+    samples: Floats = array("1", keep="constant")
+
+
+@Entry
+def fade(statistics: Statistics, by: Age) -> None:
+    age(statistics, by.samples[0])
+    age_mix(statistics.mix, by.samples[0])
+
+
+class Part(Struct):
+    """Moments of some classes, over all of a memory's features."""
+
+    classes: Integers = array("k", int, "constant")
+    weight: Floats = array("k", keep="constant")
+    count: Floats = array("kd", keep="constant")
+    mean: Floats = array("kd", keep="constant")
+    squares: Floats = array("kd", keep="constant")
+    owed: Floats = array("kd")  # becomes the vector whose outer product the scatter still needs
+
+
+@Entry
+def join_part(moments: Moments, part: Part) -> None:
+    """Chan, Golub and LeVeque's formula (1979)."""
+    for row in range(len(part.classes)):
+        k = part.classes[row]
+        count, mean, squares = moments.count[k], moments.mean[k], moments.squares[k]
+        moments.weight[k] += part.weight[row]
+        for j in range(part.owed.shape[1]):
+            weight = part.count[row, j]
+            moved, scaled = join(count[j], mean[j], weight, part.mean[row, j])
+            part.owed[row, j] = scaled = scaled if weight > 0 else 0.0
+            squares[j] += part.squares[row, j] + scaled * scaled
+            mean[j] = moved if weight > 0 else mean[j]
+            count[j] += weight
+
+
+class Extremes(Struct):
+    """Another model's ranges, along this one's features."""
+
+    levels: Floats = array(f"{LEVELS}d", keep="constant")  # NaN where it lacks the feature
+    changes: Floats = array("d", keep="constant")
+
+
+@Entry
+def join_ranges(statistics: Statistics, other: Extremes) -> None:
+    """Add its levels, and drop what they show to be wild: a small shard could not tell."""
+    ranges = statistics.ranges
+    for j in range(len(other.changes)):
+        if not math.isnan(other.levels[0, j]):
+            ranges.changes[j] += other.changes[j] + (ranges.levels[0, j] != other.levels[0, j])
+            for level in range(LEVELS):
+                add_level(ranges, j, other.levels[level, j])
+            if ranges.guarding:
+                review(statistics, j)

@@ -1,0 +1,202 @@
+"""Predicting a batch. Complete numeric rows go through BLAS, and the rest through the kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.limits import LARGEST
+from streamgda.data.table import Table
+from streamgda.kernels import batches, upkeep
+from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Gaussian
+from streamgda.kernels.steps import LABELS, PROBABILITIES
+from streamgda.models.core import running
+from streamgda.models.core.batch import Batch
+from streamgda.models.core.merging import as_slice, symmetric
+from streamgda.models.core.state import ModelState
+
+FEWEST_ROWS = 64
+CHUNK_CELLS = 2**16  # stays in the processor's cache from BLAS to the softmax
+TRIANGLE_STEP = 64
+# Multiplied out, a score is a difference of large terms. Past this size it would lose digits.
+LARGEST_TERM = 1e5
+
+
+class Scorer(NamedTuple):
+    intercepts: Floats  # without the priors
+    score: Callable[[Floats], Floats]  # from (rows, columns) to (classes, rows)
+
+
+def predict(state: ModelState, batch: Batch, wanted: int) -> tuple[list[Any], NDArray[Any]]:
+    """The classes, and each row's probabilities or else the index of its label."""
+
+    def by_kernel(part: Table) -> NDArray[Any]:
+        found = running.predict(state, part, wanted)
+        return found.best if wanted == LABELS else found.probabilities
+
+    classes, table = list(state.schema.names.classes), batch.table
+    slots = running.slots_of(state.schema.numeric, table.numeric)
+    scorer = _scorer(state, table, slots, wanted)
+    if scorer is None:
+        return classes, by_kernel(batch.checked())
+    answers, unusual = _by_blas(state, scorer, table.numbers, slots, wanted)
+    if len(unusual):  # rows with gaps, wild values or numbers out of range
+        answers[unusual] = by_kernel(batch.checked().take(unusual))
+    return classes, answers
+
+
+def _by_blas(
+    state: ModelState, scorer: Scorer, numbers: Floats, slots: Integers, wanted: int
+) -> tuple[NDArray[Any], Integers]:
+    (size, width), classes = numbers.shape, len(scorer.intercepts)
+    ranges, memory = state.statistics.ranges, state.statistics.memories[0]
+    counts = memory.recent.weight[:classes] + memory.alpha * memory.unit
+    intercepts = scorer.intercepts + (
+        memory.log_prior[:classes] if memory.fixed_priors else np.log(counts)
+    )
+    by_column = numbers.flags.f_contiguous
+    cells = running.as_kernel_array(numbers.T if by_column else numbers, np.float64)
+    bounds = {
+        "low": ranges.safe_low[slots].clip(-LARGEST),
+        "high": ranges.safe_high[slots].clip(max=LARGEST),
+    }
+    answers: NDArray[Any] = (
+        np.empty((classes, size)) if wanted == PROBABILITIES else np.empty(size, np.int64)
+    )
+    unusual = []
+    # BLAS reads all of the model for each chunk, so a large one needs more rows to repay that.
+    step = max(CHUNK_CELLS // max(classes, width + 3), 520, 2 * min(classes, width))
+    with np.errstate(all="ignore"):
+        for start in range(0, size, step):
+            outside, tops, totals = np.empty((3, min(step, size - start)))
+            slab = AddressTable(
+                batches.Slab,
+                cells=cells,
+                by_column=by_column,
+                start=start,
+                unusual=outside,
+                **bounds,
+            )
+            batches.flag_unusual(slab)
+            scores = scorer.score(numbers[start : start + step])
+            if wanted == PROBABILITIES:
+                batches.normalise(
+                    AddressTable(
+                        batches.Scores,
+                        scores=scores,
+                        intercepts=intercepts,
+                        out=answers,
+                        start=start,
+                        tops=tops,
+                        totals=totals,
+                    )
+                )
+            else:
+                scores += intercepts[:, None]
+                totals, answers[start : start + step] = scores.max(0), scores.argmax(0)
+            if outside.any() or not math.isfinite(totals.sum()):
+                unusual.append(start + np.flatnonzero((outside > 0) | ~np.isfinite(totals)))
+    return answers.T, np.concatenate(unusual) if unusual else np.empty(0, np.int64)
+
+
+def _scorer(state: ModelState, table: Table, slots: Integers, wanted: int) -> Scorer | None:
+    schema, recipe, member = state.schema, state.recipe, state.statistics.gaussians[0]
+    if (
+        len(table) < max(FEWEST_ROWS, len(slots) // 4 if member.shape == PER_CLASS else 0)
+        or recipe.voters
+        or member.tails < math.inf
+        or table.textual
+        or state.statistics.factors.levels
+        or not len(slots) == len(schema.numeric) > 0
+        or slots.min() < 0
+        or (wanted == LABELS and (recipe.costs or recipe.has_thresholds))
+    ):
+        return None
+    upkeep.invert(state.arena)
+    scorers = {POOLED: _linear, DIAGONAL: _diagonal, PER_CLASS: _quadratic}
+    return scorers[member.shape](member, len(schema.class_slots), slots)
+
+
+def _linear(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
+    columns, centre = as_slice(slots), member.centre[slots]
+    slopes = member.projected[:classes, columns] * member.divisor[0]
+    terms = member.memory.recent.mean[:classes, columns] - centre
+    terms *= slopes
+    intercepts = -0.5 * terms.sum(axis=1)
+    if np.abs(terms, out=terms).sum(axis=1).max() > LARGEST_TERM:
+        return None
+    if (np.abs(slopes, out=terms) @ np.abs(centre)).max() < LARGEST_TERM:
+        return Scorer(intercepts - slopes @ centre, lambda numbers: slopes @ numbers.T)
+    return Scorer(intercepts, lambda numbers: slopes @ (numbers - centre).T)
+
+
+def _diagonal(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
+    means = member.memory.recent.mean[:classes, slots]
+    centre, curves = np.median(means, axis=0), 0.5 * member.inverse_variance[:classes, slots]
+    means -= centre
+    constants = (curves * means**2).sum(axis=1)
+    if constants.max() > LARGEST_TERM:
+        return None
+    slopes = 2 * curves * means
+    intercepts = -0.5 * member.log_det[:classes] - constants
+
+    def score(numbers: Floats) -> Floats:
+        centred = (numbers - centre).T
+        scores = slopes @ centred
+        scores -= curves @ np.square(centred, out=centred)
+        return scores
+
+    return Scorer(intercepts, score)
+
+
+def _quadratic(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
+    """Half the squared distance is |root @ (x - mean)|², for a triangular root of the precision."""
+    memory, width = member.memory, len(slots)
+    means = memory.recent.mean[:classes, slots]
+    centre, idle = np.median(means, axis=0), np.flatnonzero(memory.scale[slots] == 0)
+    roots = np.empty((classes, width, width))
+    for k in range(classes):
+        matrix = symmetric(member.precision[k]).take(slots, 0).take(slots, 1) * (
+            member.divisor[k] / 2
+        )
+        matrix[idle, idle] = 1.0
+        try:
+            roots[k] = np.linalg.cholesky(matrix, upper=True)
+        except np.linalg.LinAlgError:
+            return None
+    roots[:, idle, idle] = 0.0
+    offsets = np.einsum("kij,kj->ki", roots, means - centre)
+    if np.abs(offsets).max() > LARGEST_TERM:
+        return None
+    log_dets = member.log_det[:classes] - (width - len(idle)) * member.log_divisor[:classes]
+    intercepts = -0.5 * log_dets
+    # Bands of the triangles, each without the zeros to its left.
+    stacks = {
+        start: np.ascontiguousarray(roots[:, start : start + TRIANGLE_STEP, start:])
+        for start in range(0, width, TRIANGLE_STEP)
+    }
+
+    def score(numbers: Floats) -> Floats:
+        centred = (numbers - centre).T
+        scores = np.zeros((classes, len(numbers)))
+        together = max(4 * CHUNK_CELLS // (min(width, TRIANGLE_STEP) * len(numbers)), 1)
+        for start in stacks:
+            axes = slice(start, start + TRIANGLE_STEP)
+            for first in range(0, classes, together):
+                some = slice(first, first + together)
+                stack = stacks[start][some]
+                whitened = stack.reshape(-1, width - start) @ centred[start:]
+                values, shifts = whitened.reshape(*stack.shape[:2], -1), offsets[some, axes].copy()
+                job = AddressTable(
+                    batches.Whitened, values=values, offsets=shifts, scores=scores[some]
+                )
+                batches.subtract_squares(job)
+        return scores
+
+    return Scorer(intercepts, score)

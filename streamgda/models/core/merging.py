@@ -1,0 +1,213 @@
+"""Joining statistics that were gathered apart."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamgda.kernels import upkeep
+from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.runtime.structs import AddressTable, Arena
+from streamgda.kernels.state import LEVELS, Gaussian, Memory, Moments, Statistics
+from streamgda.models.core import growth
+from streamgda.models.core.running import as_kernel_array
+from streamgda.models.core.state import ModelState
+
+
+def symmetric(matrix: Floats) -> Floats:
+    """The whole of a matrix of which kernels keep up only the lower triangle."""
+    return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+
+
+def join_moments(moments: Moments, classes: Integers, weight: Floats, *cells: Floats) -> Floats:
+    """Add counts, means and sums of squares. Returns what `join_owed` takes."""
+    count, mean, squares = (as_kernel_array(part, np.float64) for part in cells)
+    owed, rest = np.empty(mean.shape), {"count": count, "mean": mean, "squares": squares}
+    classes = as_kernel_array(classes, np.int64)
+    upkeep.join_part(
+        moments, AddressTable(upkeep.Part, classes=classes, weight=weight, owed=owed, **rest)
+    )
+    return owed
+
+
+def join_owed(member: Gaussian, classes: Integers, owed: Floats) -> None:
+    """Add the scatter that lies between two means of a class."""
+    size = owed.shape[1]
+    if len(member.pooled) and owed.any():
+        member.pooled[0, :size, :size] += owed.T @ owed
+    for k, vector in zip(classes, owed, strict=True) if len(member.own) else ():
+        if vector.any():
+            member.own[k, :size, :size] += np.outer(vector, vector)
+
+
+def as_slice(slots: Integers) -> slice | Integers:
+    """An index of those slots: a slice where that will do, since it is far quicker."""
+    return slice(len(slots)) if np.array_equal(slots, np.arange(len(slots))) else slots
+
+
+def square(slots: Integers) -> Any:
+    """The index of those rows and columns."""
+    index = as_slice(slots)
+    return (index, index) if isinstance(index, slice) else np.ix_(slots, slots)
+
+
+class Match(NamedTuple):
+    """Pairs of slots that hold the same name in two models."""
+
+    ours: Integers
+    theirs: Integers
+
+    @classmethod
+    def of(cls, slots: Mapping[Any, int], names: Sequence[Hashable]) -> Match:
+        pairs = [(slots[name], other) for other, name in enumerate(names) if name in slots]
+        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T)
+
+
+class Matches(NamedTuple):
+    classes: Match
+    features: Match
+    categorical: Match
+    values: Match
+    columns: Match
+
+
+def _match(ours: ModelState, theirs: ModelState) -> Matches:
+    schema, names = ours.schema, theirs.schema.names
+
+    def columns(state: ModelState) -> list[Hashable]:
+        own = state.schema.names
+        return [(own.numeric[n],) if n >= 0 else own.values[-1 - n] for n in own.columns]
+
+    def slots(items: Sequence[Hashable]) -> dict[Hashable, int]:
+        return {item: slot for slot, item in enumerate(items)}
+
+    return Matches(
+        Match.of(schema.class_slots, names.classes),
+        Match.of(schema.numeric, names.numeric),
+        Match.of(schema.categorical, list(theirs.schema.categorical)),
+        Match.of(slots(schema.names.values), names.values),
+        Match.of(slots(columns(ours)), columns(theirs)),
+    )
+
+
+def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
+    """`theirs` is a copy, and is changed."""
+    if not theirs.schema.class_slots:
+        return
+    growth.admit(ours, theirs.schema.names, trim)
+    arena, matches = ours.aside(), _match(ours, theirs)
+    statistics, other = arena.root, theirs.statistics
+    _join_ranges(arena, theirs.arena, matches)
+    for index, (memory, added) in enumerate(zip(statistics.memories, other.memories, strict=True)):
+        cells = matches.columns if memory.has_factors else matches.features
+        owed = _join_memory(statistics, memory, added, matches.classes, cells)
+        _join_tallies(memory, added, matches)
+        for member, partner in zip(statistics.gaussians, other.gaussians, strict=True):
+            if member.memory_index == index:
+                _join_scatter(member, partner, matches.classes, cells)
+                join_owed(member, matches.classes.ours, owed)
+    statistics.samples += other.samples
+    statistics.factors.closed |= other.factors.closed
+    if ours.recipe.voters:
+        _join_mix(statistics, other, matches.classes)
+    upkeep.refresh(arena, False)
+    ours.switch(arena)
+
+
+def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Matches) -> None:
+    """Each side drops the values that the other's range shows to be wild."""
+    (into, out_of), classes = matches.features, matches.classes
+    both = (
+        _extremes(ours.root, theirs.root, into, out_of),
+        _extremes(theirs.root, ours.root, out_of, into),
+    )
+    upkeep.join_ranges(ours, both[0])
+    upkeep.join_ranges(theirs, both[1])
+    ranges, other = ours.root.ranges, theirs.root.ranges
+    ranges.wild[np.ix_(classes.ours, into)] += other.wild[np.ix_(classes.theirs, out_of)]
+    ranges.wild_count[into] += other.wild_count[out_of]
+    ranges.shifts[into] += other.shifts[out_of]
+    ranges.estimated |= other.estimated
+    ranges.unreported = True
+
+
+def _extremes(
+    target: Statistics, source: Statistics, into: Integers, out_of: Integers
+) -> AddressTable:
+    size, ranges = target.sample.features, source.ranges
+    absent = 0.0 if source.sparse and source.samples else np.nan
+    levels, changes = np.full((LEVELS, size), absent), np.zeros(size)
+    levels[:, into] = np.where(ranges.distinct[out_of] > 0, ranges.levels[:, out_of], np.nan)
+    changes[into] = ranges.changes[out_of]
+    return AddressTable(upkeep.Extremes, levels=levels, changes=changes)
+
+
+def _exchange_rate(ours: Memory, theirs: Memory, half_life: float, clock: str = "elapsed") -> float:
+    """Each memory counts in its own unit. This rate makes their newest samples weigh the same."""
+    return float(2.0 ** ((getattr(ours, clock) - getattr(theirs, clock)) / half_life))
+
+
+def _join_memory(
+    statistics: Statistics, ours: Memory, theirs: Memory, classes: Match, cells: Match
+) -> Floats:
+    size, factors = ours.sample.features, statistics.factors
+    levels = np.flatnonzero(factors.source[:size] < 0) if ours.has_factors else np.empty(0, int)
+
+    def aligned(moments: Moments, half_life: float) -> tuple[Floats, ...]:
+        factor = _exchange_rate(ours, theirs, half_life)
+        weight = factor * moments.weight[classes.theirs]
+        count, mean, squares = np.zeros((3, len(weight), size))
+        if statistics.sparse:
+            count += weight[:, None]
+            count[:, levels] = 0
+        index = np.ix_(classes.theirs, cells.theirs)
+        count[:, cells.ours] = factor * moments.count[index]
+        mean[:, cells.ours] = moments.mean[index]
+        squares[:, cells.ours] = factor * moments.squares[index]
+        if len(levels):  # a level that they never saw was zero wherever they had its factor
+            owners = statistics.categories.feature_of[-1 - factors.source[levels]]
+            for f in np.unique(owners):
+                siblings = levels[owners == f]
+                count[:, siblings] = count[:, siblings].max(axis=1, keepdims=True)
+        return weight, count, mean, squares
+
+    if ours.half_life < np.inf:
+        join_moments(ours.lasting, classes.ours, *aligned(theirs.lasting, ours.lasting_half_life))
+    weight, count, *rest = aligned(theirs.recent, ours.half_life)
+    lost = _exchange_rate(ours, theirs, ours.half_life) * theirs.lost[classes.theirs]
+    owed = join_moments(ours.recent, classes.ours, weight, count, *rest)
+    share = weight / ours.recent.weight[classes.ours]
+    ours.lost[classes.ours] += (lost - ours.lost[classes.ours]) * share
+    ours.uneven |= theirs.uneven | bool((count != weight[:, None]).any())
+    return owed
+
+
+def _join_tallies(ours: Memory, theirs: Memory, matches: Matches) -> None:
+    factor, classes = _exchange_rate(ours, theirs, ours.half_life, "tally_elapsed"), matches.classes
+    for name, rows in (("tally", matches.values), ("tally_total", matches.categorical)):
+        if len(rows.ours):
+            added = getattr(theirs, name)[np.ix_(rows.theirs, classes.theirs)]
+            getattr(ours, name)[np.ix_(rows.ours, classes.ours)] += factor * added
+
+
+def _join_scatter(ours: Gaussian, theirs: Gaussian, classes: Match, cells: Match) -> None:
+    factor = _exchange_rate(ours.memory, theirs.memory, ours.memory.half_life)
+    into, out_of = square(cells.ours), square(cells.theirs)
+    pairs = [
+        (ours.own[k], theirs.own[other]) for k, other in zip(*classes, strict=True) if len(ours.own)
+    ]
+    for matrix, added in (*pairs, *zip(ours.pooled, theirs.pooled, strict=True)):
+        in_order = isinstance(into[0], slice) and isinstance(out_of[0], slice)
+        matrix[into] += factor * (added if in_order else symmetric(added))[out_of]
+
+
+def _join_mix(ours: Statistics, theirs: Statistics, classes: Match) -> None:
+    mix, other = ours.mix, theirs.mix
+    mix.curvature[:] += other.curvature
+    mix.pull[:] += other.pull
+    mix.judged_weight += other.judged_weight
+    mix.judged_count += other.judged_count
+    mix.latest[classes.ours] += other.latest[classes.theirs]
+    mix.latest[:] /= max(mix.latest.sum(), 1)

@@ -1,0 +1,51 @@
+"""Opening a model file of format 1, which held no recipe and no ranges."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.kernels.ranges import MATURE
+from streamgda.kernels.state import DIAGONAL, LEVELS, PER_CLASS, POOLED
+from streamgda.models.core.members import GaussianRecipe, LatestLabels, Member
+
+ADAPTIVE: tuple[Member, ...] = (
+    GaussianRecipe("qda", PER_CLASS, 1.0, tails=8.0),
+    GaussianRecipe("lda", POOLED, 1.0),
+    GaussianRecipe("nb", DIAGONAL, 1.0, tails=8.0),
+    GaussianRecipe("qda-300", PER_CLASS, 1.0, half_life=300.0, tails=8.0),
+    GaussianRecipe("lda-10", POOLED, 0.1, half_life=10.0, tails=8.0),
+    LatestLabels(),
+)
+_DEVIATIONS = 8
+
+
+def renamed(arrays: dict[str, Any], gaussians: Sequence[GaussianRecipe]) -> dict[str, Any]:
+    """Format 1 numbered its members and memories."""
+    memories = dict.fromkeys(member.memory for member in gaussians)
+    owners = {f"memory{n}": name for n, name in enumerate(memories)} | {"core": "mix"}
+    owners |= {f"member{n}": member.name for n, member in enumerate(gaussians)}
+    found = {re.sub(r"^\w+", lambda owner: owners[owner[0]], k): v for k, v in arrays.items()}
+    found["model.samples"], found["mix.weights"] = found["mix.samples"], found["mix.mix"]
+    for name in memories:
+        found[f"{name}.uneven"] = np.frombuffer(found[f"{name}.uneven"], bool).astype("<i8").data
+    return found
+
+
+def estimate_ranges(views: dict[str, NDArray[Any]], memory: str) -> None:
+    """No value lay further from its class's mean than the root of the sum of squares."""
+    count, mean, squares = (
+        views[f"{memory}.recent.{part}"] for part in ("count", "mean", "squares")
+    )
+    reach = np.sqrt(squares / np.maximum(count / _DEVIATIONS**2, 1))
+    had = count > 0
+    low = np.where(had.any(0), np.where(had, mean - reach, np.inf).min(0), 0)
+    high = np.where(had.any(0), np.where(had, mean + reach, -np.inf).max(0), 0)
+    views["ranges.levels"][...] = np.linspace(low, high, LEVELS)
+    views["ranges.distinct"][...] = np.where(high > low, LEVELS, had.any(0))
+    views["ranges.changes"][...] = np.where(high > low, np.clip(count.sum(0) - 1, 0, MATURE), 0)
+    views["ranges.estimated"][...] = True
