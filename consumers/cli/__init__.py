@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from consumers.cli import consume, export, inspect, predict, produce, record, replay
+from consumers.cli import compile, consume, export, inspect, predict, produce, record, replay
 from consumers.cli.options import with_groups
 from consumers.cli.settings import Configurable
 from consumers.cli.text import plain
@@ -19,6 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
+app.command(rich_help_panel="Setup")(compile.compile)
 app.command(rich_help_panel="Files")(with_groups(replay.replay))
 app.command(rich_help_panel="Files")(with_groups(predict.predict))
 app.command(rich_help_panel="Files", cls=Configurable)(with_groups(inspect.inspect))

@@ -91,7 +91,7 @@ def progress_bar(quiet: bool = False) -> Iterator[Callable[[int, float | None], 
     with Progress(
         *columns, console=out, transient=True, disable=hidden, redirect_stdout=False
     ) as bar:
-        task, events = bar.add_task("starting (the first run compiles the models)", total=None), 0
+        task, events = bar.add_task("starting", total=None), 0
         told = monotonic()
 
         def advance(size: int, share: float | None) -> None:

@@ -13,8 +13,6 @@ import narwhals
 import numpy as np
 
 from streamgda.data.frames import read_frame
-from streamgda.data.steps import Steps
-from streamgda.data.table import Table
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 from streamgda.events.codecs import Schemas
@@ -22,6 +20,7 @@ from streamgda.events.fields import Fields
 from streamgda.files.base import Dialect
 from streamgda.files.source import open_source
 from streamgda.models.base import Model
+from streamgda.models.catalogue import compile_kernels
 from streamgda.playback.column_summary import ColumnSummary
 from streamgda.playback.fitting import declared, expect, fit_fields, fit_models, keep_spellings
 from streamgda.playback.history import History
@@ -131,7 +130,7 @@ class Player:
     def _play(
         self, name: str, blocks: Iterable[Block], watch: Watcher, progress: Callable[[], Any]
     ) -> Replay:
-        _load_kernels(self.models.values())
+        compile_kernels()  # before the clock starts, or the first model would look slow
         started = perf_counter()
         processor = Processor(
             self.models,
@@ -202,13 +201,6 @@ class Player:
         processor.diagnosis.conclude(partition, target in declared(self.models.values()))
         for model in self.models.values():
             self.fields.store(model)
-
-
-def _load_kernels(models: Iterable[Model]) -> None:
-    """Compile or load before the clock starts, or the first model would look slow."""
-    steps = Steps(np.arange(2), np.ones(2, bool), np.arange(2), np.ones(2), [0, 1])
-    for kind in set(map(type, models)):
-        kind().run(Table.from_numbers([0, 1], np.eye(2, order="F")), steps)
 
 
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:

@@ -46,7 +46,9 @@ def test_categories_match_scikit_learns_categorical_naive_bayes(kind):
 
 @single_models
 def test_a_sample_that_no_class_can_explain_still_gets_an_answer(kind):
-    model = taught(kind(alpha=0, regularization=0), [{"p": "u", "q": "u"}, {"p": "v", "q": "v"}], "ab")
+    model = taught(
+        kind(alpha=0, regularization=0), [{"p": "u", "q": "u"}, {"p": "v", "q": "v"}], "ab"
+    )
     assert model.predict_proba_one({"p": "u"}) == {"a": 1, "b": 0}
     assert model.predict_proba_one({"p": "u", "q": "v"}) == {"a": 0.5, "b": 0.5}
 

@@ -113,7 +113,7 @@ def _load() -> dict[str, int]:
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    triple, bounds_checks = binding.get_process_triple(), "STREAMGDA_BOUNDS_CHECKS" in os.environ
+    triple, bounds_checks = binding.get_process_triple(), bool(os.getenv("STREAMGDA_BOUNDS_CHECKS"))
     processor = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
     features = "" if "NUMBA_CPU_NAME" in os.environ else binding.get_host_cpu_features().flatten()
 
