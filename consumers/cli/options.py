@@ -146,7 +146,7 @@ def _read_prior(text: str) -> tuple[Any, float]:
 
 
 def _change_saved(model: "Model", settings: dict[str, Any]) -> None:
-    from streamgda.models.settings import MUTABLE
+    from streamgda.models.core.settings import MUTABLE
 
     for name in settings.keys() & model.settings.keys():
         stored, value = model.settings[name], settings[name]

@@ -8,11 +8,10 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from streamgda.models.settings import MUTABLE
-
 from consumers.state.formats import Origin
 from consumers.state.replicas import Replicas
 from streamgda.models.base import Model
+from streamgda.models.core.settings import MUTABLE
 
 GRACE_SECONDS = 600  # for which a model is kept once no worker asks for it
 FIELD_CHOICES = ("ignore", "only", "calendar")  # a field that is left out is merely missing
