@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -9,11 +12,13 @@ import msgspec
 from consumers.kafka.clients import Pair, Producer
 from consumers.kafka.cluster import Topic
 from streamgda.events.blocks import Record
+from streamgda.events.codecs.framing import VALUE_HEADER
 from streamgda.files.prediction_json import encode_predictions
 from streamgda.stream.results import Reject, Result
 
 _KEPT_BYTES = 16 << 10
 _MESSAGE_CHARACTERS = 500
+_HEADER_FRAMING = 10  # bytes, at most
 
 _encoder = msgspec.json.Encoder()
 
@@ -42,30 +47,39 @@ class Outputs:
         if self._predictions is None or not len(result.rows):
             return rejects
         sources = [records[row] for row in result.rows.tolist()]
+        partition = sources[0].partition
         keys, values = [record.key for record in sources], encode_predictions(result).splitlines()
         pairs: list[Pair] = list(zip(keys, values, strict=True))
         if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._largest:
             fits = [len(key or b"") + len(value or b"") <= self._largest for key, value in pairs]
-            pairs = [pair for pair, fit in zip(pairs, fits, strict=True) if fit]
+            pairs, sources = list(compress(pairs, fits)), list(compress(sources, fits))
             reason = f"the prediction is too large for {self._predictions.name}"
             rejects = [
                 Reject(result.events.position(row), "undeliverable", reason, records[row])
                 for row, fit in zip(result.rows.tolist(), fits, strict=True)
                 if not fit
             ]
-        self._send(self._predictions, sources[0].partition, pairs)
+        self._send(self._predictions, partition, pairs, sources)
         return rejects
 
     def reject(self, partition: int, rejects: list[Reject]) -> None:
         if letters := [self._letter(r.record, r.kind, r.reason) for r in rejects if r.record]:
-            self._send(self._dead_letters, partition, letters)
+            sources = [reject.record for reject in rejects if reject.record]
+            self._send(self._dead_letters, partition, letters, sources)
 
     def flush(self) -> None:
         self._producer.flush()
 
-    def _send(self, topic: Topic, partition: int, pairs: list[Pair]) -> None:
-        alike = partition < topic.partitions == self._source.partitions
-        self._producer.send(topic.name, partition if alike else None, pairs)
+    def _send(self, topic: Topic, partition: int, pairs: list[Pair], sources: list[Record]) -> None:
+        target = partition if partition < topic.partitions == self._source.partitions else None
+        if not any(map(attrgetter("headers"), sources)):
+            self._producer.send(topic.name, target, pairs)
+            return
+        for (key, value), source in zip(pairs, sources, strict=True):
+            headers = _carried(source, self._largest - len(key or b"") - len(value or b""))
+            self._producer.send_record(
+                topic.name, target, Record("", 0, 0, -1, key, value, headers)
+            )
 
     def _letter(self, record: Record, kind: str, reason: str) -> Pair:
         value = record.value or b""
@@ -82,3 +96,14 @@ class Outputs:
         except UnicodeDecodeError:
             letter["value_base64"] = value[: self._kept]
         return record.key and record.key[: self._kept], _encoder.encode(letter)
+
+
+def _carried(source: Record, room: int) -> Sequence[tuple[str, bytes | None]]:
+    """The headers that fit, but not the id of the input's schema, which the output lacks."""
+    kept = []
+    for name, value in source.headers:
+        size = len(name.encode()) + len(value or b"") + _HEADER_FRAMING
+        if size <= room and name != VALUE_HEADER:
+            kept.append((name, value))
+            room -= size
+    return kept

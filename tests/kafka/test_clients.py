@@ -1,5 +1,10 @@
 """What must be the same through either client."""
 
+import json
+
+from confluent_kafka import Producer
+from kafka import KafkaProducer
+
 from tests.kafka.harness import CLIENTS, Scene, labelled
 
 
@@ -25,3 +30,64 @@ def test_both_clients_tell_the_same_of_a_topic(broker, tmp_path):
             assert cluster.is_reachable()
             for when, offset in [("earliest", 0), ("latest", 3), (0, 0), (1001, 1), (4000, 3)]:
                 assert cluster.offsets_at(topic.topic_partitions, when) == {(one.topic, 0): offset}
+
+
+def send_with_headers(kafka, *records):
+    kafka.create(1)
+    with Producer({"bootstrap.servers": kafka.broker.address}) as producer:
+        for value, headers in records:
+            value = value if isinstance(value, bytes) else json.dumps(value)
+            producer.produce(kafka.topic, value, headers=headers)
+
+
+def headers_of(kafka, topic):
+    return [list(record.headers) for record in kafka.records(topic)]
+
+
+def test_outputs_carry_the_headers_that_fit(kafka):
+    trace = [("traceparent", b"00-4bf9-01"), ("hop", b"\xff"), ("hop", b"2")]
+    heavy = [("baggage", b"x" * 5000), *trace]
+    kafka.create(1, kafka.predictions, max_message_bytes="4000")
+    first, second, third = labelled(3)
+    framed = [("__value_schema_id", b"\1" + bytes(16)), *trace]
+    send_with_headers(
+        kafka, (first, trace), (second, []), (third, heavy), (b"junk", heavy), (b"\xff", framed)
+    )
+    assert kafka.consume()["learned"] == 3
+    assert headers_of(kafka, kafka.predictions) == [trace, [], trace]
+    assert headers_of(kafka, kafka.dead_letters) == [trace, trace]
+
+
+def test_a_null_header_value_is_recorded_and_played_back(kafka):
+    send_with_headers(kafka, (b"1", [("null", None), ("empty", b"")]))
+    path, copy = kafka.folder / "saved.jsonl", f"{kafka.topic}-copy"
+    kafka.succeed("record", "--topic", kafka.topic, "--output", path)
+    assert '[["null",null],["empty",""]]' in path.read_text()
+    kafka.succeed("produce", path, "--topic", copy)
+    null = None if kafka.client == "confluent" else b""  # as the manual explains
+    assert headers_of(kafka, copy) == [[("null", null), ("empty", b"")]]
+
+
+def test_a_header_name_that_is_not_utf_8(kafka):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    kafka.create(1)
+    with KafkaProducer(bootstrap_servers=kafka.broker.address) as producer:
+        for event, name in zip(labelled(3), ["a", Latin1("é"), "b"], strict=True):
+            producer.send(kafka.topic, json.dumps(event).encode(), headers=[(name, b"1")])
+    if kafka.client == "kafka-python":  # it cannot parse the batch
+        assert "--client confluent" in kafka.refusal()
+    assert kafka.consume("--client", "confluent")["learned"] == 3
+
+
+def test_a_prediction_too_large_to_deliver_is_counted(kafka):
+    kafka.create(1, kafka.predictions, max_message_bytes="4000")
+    kafka.send(labelled(3), keys=[b"k", b"k" * 5000, b"k"])
+    summary = kafka.consume()
+    assert (summary["learned"], summary["rejected"]) == (3, 1)
+    assert [p["offset"] for p in kafka.documents(kafka.predictions)] == [0, 2]
+    assert [(d["kind"], d["offset"]) for d in kafka.documents(kafka.dead_letters)] == [
+        ("undeliverable", 1)
+    ]

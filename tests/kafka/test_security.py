@@ -223,18 +223,18 @@ def test_each_command_runs_with_the_documented_rights(kafka):
     assert kafka.consume(*learner)["learned"] == 20
     assert [kafka.size(output) for output in outputs] == [20, 1]
 
-    watching = {"read": [state], "describe": [(group,)]}
-    assert kafka.export(*user_with(kafka, **watching)).samples == 20
+    assert kafka.export(*user_with(kafka, read=[state])).samples == 20
+    kafka.succeed("inspect", "--group", group, *user_with(kafka, read=[state], describe=[topic]))
 
-    def predict(name, flags, read=(), describe=()):
+    def predict(name, flags, read=()):
         outputs = [f"{name}-predictions", f"{name}-dead-letters"]
         kafka.create(1, *outputs)
-        user = user_with(kafka, read=[topic, (name,), *read], write=outputs, describe=describe)
+        user = user_with(kafka, read=[topic, (name,), *read], write=outputs)
         kafka.consume("--group", name, *flags, *user)
         assert kafka.size(outputs[0]) == 20
 
     predict(f"{group}-fixed", ["--predict-only", "--from-model", folder / "exported.gda"])
-    predict(f"{group}-follower", ["--follow", group], **watching)
+    predict(f"{group}-follower", ["--follow", group], read=[state])
 
 
 def test_a_missing_right_is_named(kafka):

@@ -73,10 +73,26 @@ def _records(messages: list[Any]) -> Iterator[Record]:
     """Column by column, which runs no Python for a record."""
     where = (map(get, messages) for get in (Message.topic, Message.partition, Message.offset))
     timestamps = map(itemgetter(1), map(Message.timestamp, messages))
-    headers = [found or () for found in map(Message.headers, messages)]
     keys, values = map(Message.key, messages), map(Message.value, messages)
-    columns: list[Any] = [*where, timestamps, keys, values, headers]
+    columns: list[Any] = [*where, timestamps, keys, values, _headers(messages)]
     return map(Record, *columns)
+
+
+def _headers(messages: list[Any]) -> list[Any]:
+    """A message with a name that is not UTF-8 gets none.
+
+    The client then leaves a broken list behind, which a second call would return. A direct call
+    may return it too, since an optimised one is not checked for a pending error; `map` is.
+    """
+    found: list[Any] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            for headers in remaining:
+                found.append(headers or ())
+        except (SystemError, UnicodeDecodeError):
+            found.append(())
+    return found
 
 
 class Consumer:

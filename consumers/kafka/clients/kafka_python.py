@@ -92,6 +92,8 @@ def _reported(action: str) -> Iterator[None]:
         yield
     except OffsetOutOfRangeError as error:
         raise OutOfRangeError(f"cannot {action}: {error}") from None
+    except kafka.errors.CorruptRecordError as error:
+        raise BrokerError(f"cannot {action}: {error}. Try --client confluent") from None
     except kafka.errors.InvalidRecordError as error:
         raise InvalidRecordError(f"cannot {action}: {error}") from None
     except KafkaError as error:
