@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.kafka.crashing import CRASHED, STEPS
 from tests.kafka.faults import survive_faults
 from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of, wait_until
@@ -14,8 +16,9 @@ EAGER_COMPACTION = {
 }
 
 
-def test_kills_a_freeze_and_a_broker_restart(own_kafka):
-    survive_faults(own_kafka, samples=10_000, kills=3, workers=2, seed=0)
+@pytest.mark.parametrize(("client", "keyed_apart"), [("kafka-python", False), ("confluent", True)])
+def test_faults_odd_records_and_a_change_of_settings(own_kafka, keyed_apart):
+    survive_faults(own_kafka, samples=5000, faults=5, workers=2, seed=0, keyed_apart=keyed_apart)
 
 
 def test_kill_between_checkpoints(kafka):
