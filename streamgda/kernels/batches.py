@@ -9,7 +9,8 @@ import numpy as np
 from streamgda.kernels.ranges import (
     add_value,
     count_outside,
-    fences_of,
+    is_wild,
+    range_of,
     follow_range,
     has_news,
     is_news,
@@ -62,8 +63,7 @@ def screen_chunk(statistics: Statistics, chunk: Chunk) -> bool:
             values[chunk.slots[column]] = chunk.numbers[row, column]
         for j in range(size if has_news(ranges, values, size) else 0):
             if is_news(ranges, j, values[j]):
-                least, most = fences_of(ranges, j)
-                usual = least <= values[j] <= most and not ranges.alert[j]
+                usual = not (ranges.alert[j] or is_wild(range_of(ranges, j), values[j]))
                 if add_value(ranges, j, values[j]) and usual:
                     start, stop = isolated(ranges, j)
                     usual = stop - start == ranges.distinct[j]

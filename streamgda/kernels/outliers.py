@@ -10,8 +10,10 @@ from streamgda.kernels.moments import pool
 from streamgda.kernels.ranges import (
     add_value,
     count_outside,
+    clamp_bounds,
     fences,
-    fences_of,
+    is_wild,
+    range_of,
     follow_range,
     has_news,
     is_news,
@@ -42,10 +44,10 @@ def screen_query(statistics: Statistics) -> None:
         ranges.given[j] = value = values[j]
         if not (value < ranges.safe_low[j] or value > ranges.safe_high[j]):
             continue
-        least, most = fences_of(ranges, j)
-        if least <= value <= most:
-            values[j] = min(max(value, ranges.safe_low[j]), ranges.safe_high[j])
-        elif not (ranges.alert[j] and _has_class_beyond(statistics, j, value, value)):
+        if not is_wild(range_of(ranges, j), value):
+            least, most = clamp_bounds(range_of(ranges, j))
+            values[j] = min(max(value, least), most)
+        elif not (ranges.alert[j] and _has_class_beyond(statistics, j, value - ranges.levels[0, j])):
             values[j] = math.nan
             sample.gaps += 1
             for k in range(memory.classes):
@@ -63,14 +65,13 @@ def restore_query(statistics: Statistics) -> None:
 
 
 @kernel
-def _has_class_beyond(statistics: Statistics, j: int, below: float, above: float) -> bool:
-    """Whether a class's mean is outside the fences, on a side where that value is too."""
-    memory = statistics.memories[0]
-    least, most = fences_of(statistics.ranges, j)
+def _has_class_beyond(statistics: Statistics, j: int, side: float) -> bool:
+    """Whether a class's mean is wild: above for a positive `side`, below for a negative, or any."""
+    memory, known = statistics.memories[0], range_of(statistics.ranges, j)
     c, moments = column(statistics, memory, j), memory.lasting
     for k in range(memory.classes):
         mean = moments.mean[k, c]
-        if moments.count[k, c] > 0 and (max(mean, below) < least or min(mean, above) > most):
+        if moments.count[k, c] > 0 and (mean - known[0]) * side >= 0 and is_wild(known, mean):
             return True
     return False
 
@@ -96,11 +97,10 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
 @kernel
 def _admit_value(statistics: Statistics, j: int, k: int, value: float) -> bool:
     ranges, memory = statistics.ranges, statistics.memories[0]
-    least, most = fences_of(ranges, j)
-    c = column(statistics, memory, j)
+    known, c = range_of(ranges, j), column(statistics, memory, j)
     count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
-    class_is_beyond = count > 0 and not least <= mean <= most
-    if least <= value <= most:
+    class_is_beyond = count > 0 and is_wild(known, mean)
+    if not is_wild(known, value):
         if class_is_beyond:  # so all that the class had was wild after all
             _forget(statistics, j, k, k + 1, 0.0)
             _count_wild(statistics, j, k, count)
@@ -131,7 +131,7 @@ def _admit_value(statistics: Statistics, j: int, k: int, value: float) -> bool:
 
 @kernel
 def set_alert(statistics: Statistics, j: int) -> None:
-    beyond = _has_class_beyond(statistics, j, -math.inf, math.inf)
+    beyond = _has_class_beyond(statistics, j, 0.0)
     statistics.ranges.alert[j] = beyond or statistics.ranges.streak[j] > 0
 
 
@@ -154,7 +154,7 @@ def review(statistics: Statistics, j: int) -> None:
             ranges.levels[stop - 1, j],
             column(statistics, memory, j),
         )
-        least, most = fences(low, high, float(LEVELS), math.inf)
+        least, most = fences((low, high, float(LEVELS), math.inf))
         for k in range(memory.classes):
             mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
             if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:

@@ -20,13 +20,23 @@ FEW_VALUED_REACH = 100.0  # from codes such as 0, 1 and 10, whose spacing means 
 # After n values a gap of r ranges has a chance of about r^-n, which must be below this.
 CHANCE = 1e-7
 MATURE = 16  # changes, after which chance no longer sets the reach
+LEAST_CODE = 999.0
 CLAMP = 2.0  # ranges, past which a feature with few values gives no further evidence
 SAME = 2.0**-40  # values that are relatively this close differ by rounding only
 
 
+Range = tuple[float, float, float, float]  # the low, the high, the distinct values and the changes
+
+
 @kernel
-def fences(low: float, high: float, distinct: float, changes: float) -> tuple[float, float]:
-    """The least and most that is plausible beside values from `low` to `high`."""
+def range_of(ranges: Ranges, j: int) -> Range:
+    return ranges.levels[0, j], ranges.levels[LEVELS - 1, j], ranges.distinct[j], ranges.changes[j]
+
+
+@kernel
+def fences(known: Range) -> tuple[float, float]:
+    """The least and most that is plausible."""
+    low, high, distinct, changes = known
     if distinct < 2 or changes < 1:
         return -math.inf, math.inf
     span, reach = high - low, REACH if distinct > HALF + 1 else FEW_VALUED_REACH
@@ -37,9 +47,29 @@ def fences(low: float, high: float, distinct: float, changes: float) -> tuple[fl
 
 
 @kernel
-def fences_of(ranges: Ranges, j: int) -> tuple[float, float]:
-    levels = ranges.levels
-    return fences(levels[0, j], levels[LEVELS - 1, j], ranges.distinct[j], ranges.changes[j])
+def code_fences(known: Range) -> tuple[float, float]:
+    """Past these, a row of nines is a code: one range out, or below a feature with no negatives."""
+    low, high, distinct, changes = known
+    reach = high - low if changes >= MATURE else math.inf
+    return 0.0 if low >= 0 and distinct > 0 else low - reach, high + reach
+
+
+@kernel
+def is_nines(value: float) -> bool:
+    """Such as -999 and 9999.9, which stand for a gap in many a system."""
+    size, power = abs(value), LEAST_CODE + 1
+    while power < min(size, 1e15):
+        power *= 10
+    return size == power - 1 or size == (10 * power - 1) / 10
+
+
+@kernel
+def is_wild(known: Range, value: float) -> bool:
+    least, most = code_fences(known)
+    if (value < least or value > most) and is_nines(value):
+        return True
+    least, most = fences(known)
+    return value < least or value > most
 
 
 @kernel
@@ -114,17 +144,24 @@ def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
     """The first level and the one after the last that are not wild, seen from the others."""
     levels, count = ranges.levels, int(ranges.distinct[j])
     span = levels[LEVELS - 1, j] - levels[0, j]
-    for start in range(min(HALF, count - 1)):
-        for stop in range(count, max(count - HALF, start + 1), -1):
+    changes, coded = ranges.changes[j], is_nines(levels[0, j]) or is_nines(levels[LEVELS - 1, j])
+    for start in range(min(HALF, count)):
+        for stop in range(count, max(count - HALF, start), -1):
             low, high, cut = levels[start, j], levels[stop - 1, j], count - (stop - start)
-            if span > REACH * (high - low):
-                changes = ranges.changes[j]
-                distinct = count - cut if count < LEVELS else max(changes + 1, float(count)) - cut
-                least, most = fences(low, high, distinct, changes - cut)
-                below = start == 0 or levels[start - 1, j] < least
-                if below and (stop == count or levels[stop, j] > most):
+            if cut and (coded or span > REACH * (high - low)):
+                distinct = count if count < LEVELS else max(changes + 1, float(count))
+                rest = low, high, float(distinct - cut), changes - cut
+                below = start == 0 or is_wild(rest, levels[start - 1, j])
+                if below and (stop == count or is_wild(rest, levels[stop, j])):
                     return start, stop
     return 0, count
+
+
+@kernel
+def clamp_bounds(known: Range) -> tuple[float, float]:
+    low, high, distinct, _ = known
+    reach = CLAMP * (high - low) if 1 < distinct < LEVELS else math.inf
+    return low - reach, high + reach
 
 
 @kernel
@@ -135,14 +172,15 @@ def follow_range(statistics: Statistics, j: int) -> None:
     quiet = count == LEVELS and ranges.changes[j] >= MATURE and not ranges.alert[j]
     ranges.quiet_low[j] = levels[HALF - 1, j] if quiet else math.inf
     ranges.quiet_high[j] = levels[HALF, j]
-    least, most = fences_of(ranges, j)
-    step = 0.0
-    if 1 < count < LEVELS:
-        least, most, step = low - CLAMP * (high - low), high + CLAMP * (high - low), math.inf
-        for level in range(1, count):
-            step = min(step, levels[level, j] - levels[level - 1, j])
     if ranges.guarding:
-        ranges.safe_low[j], ranges.safe_high[j] = least, most
+        known = range_of(ranges, j)
+        (least, most), (lowest, highest) = fences(known), clamp_bounds(known)
+        below, above = code_fences(known)
+        ranges.safe_low[j] = max(max(least, lowest), min(below, 1 - LEAST_CODE))
+        ranges.safe_high[j] = min(min(most, highest), max(above, LEAST_CODE - 1))
+    step = math.inf if 1 < count < LEVELS else 0.0
+    for level in range(1, count):
+        step = min(step, levels[level, j] - levels[level - 1, j])
     span = 0.0 if ranges.estimated else high - low
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
