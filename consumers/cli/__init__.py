@@ -31,6 +31,7 @@ def main() -> None:
     warnings.simplefilter("ignore", DataWarning)  # commands show the models' notes themselves
     # A stream's matrices are small: BLAS threads would only spin, and slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Typer would search every package
     gc.set_threshold(50_000)  # importing makes many objects, and next to no garbage
     try:
         app()

@@ -59,7 +59,8 @@ class _Table:
 
     def add(self, result: Result) -> None:
         events, rows = result.events, result.rows
-        groups = [[pl.Series(name, values) for name, values in origins(result).items()], [], []]
+        positions = origins(result) if len(rows) else {}  # the closing batch comes from nowhere
+        groups = [[pl.Series(name, values) for name, values in positions.items()], [], []]
         if events.ids is not None and any(ids := list(map(read_id, events.ids[rows]))):
             groups[1].append(pl.Series("id", ids, pl.String))
         if (events.labels[rows] >= 0).any():

@@ -103,3 +103,18 @@ def test_real_files_are_read_as_pandas_reads_them(name, target, also_text):
             "target" if column.name == target else "number" if numeric else "category"
         )
         assert column.missing == pytest.approx(frame[column.name].isna().mean())
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+@pytest.mark.parametrize("settings", [{}, {"missing": [-999]}])
+def test_a_sentinel_in_a_file_does_as_well_as_a_gap(save, settings):
+    rng = random.Random(0)
+    cells = [-999 if rng.random() < 0.05 else rng.gauss(20 + n % 2 * 5, 1) for n in range(1000)]
+    text = "x,noise,label\n" + "".join(f"{x},{rng.random()},{n % 2}\n" for n, x in enumerate(cells))
+    with_gaps = replay(save(text.replace("-999", "NA")), LDA()).accuracy
+    assert replay(save(text), LDA(**settings)).accuracy > with_gaps - 0.01 > 0.94
+
+
+def test_a_text_column_gets_no_advice(save):
+    outcome = replay(save(table(body=lambda i: f"call me at {i}")), LDA(text=["body"]))
+    assert (outcome.summary.columns()[-1].kind, outcome.summary.advice()) == ("text", [])

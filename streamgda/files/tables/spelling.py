@@ -29,11 +29,13 @@ _FEW_VALUES = 10
 
 
 def to_floats(cells: pl.Series) -> pl.Series:
-    return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
+    return cells.cast(pl.Float64, strict=False)
 
 
 def read_numbers(cells: pl.Series, spelling: Spelling) -> NDArray[np.float64] | None:
     """An array, if every cell is a number or missing. The quickest way that serves is taken."""
+    if cells.dtype != pl.String:
+        return cells.to_numpy()
     if spelling.plain and (numbers := _plain_numbers(cells)) is not None:
         return numbers
     quick = cells.str.strip_chars()
