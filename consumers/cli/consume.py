@@ -139,7 +139,7 @@ def consume(
             models, fields, rules, job.learn, job.labels_topic, schemas=registry, live=True
         )
 
-    models = {} if job.follow else model.build()
+    models = {} if job.follow else model.build(field.target)
     if models:
         trial = new_processor(models)  # so that a bad option is reported before Kafka is asked
         list(trial.flush(trial.new_partition()))

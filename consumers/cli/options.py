@@ -1,13 +1,14 @@
 """Options that several commands share, in groups."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, replace
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from streamgda.events.fields import Fields
     from streamgda.models.base import Model
 
-_READING = ("categorical", "sparse")
+_READING = ("categorical", "text", "missing", "sparse")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -63,25 +64,28 @@ class Kind(StrEnum):
     LDA = "lda"
     QDA = "qda"
     NB = "nb"
+    MDA = "mda"
     ADAPTIVE = "adaptive"
 
 
 @dataclass(frozen=True)
 class ModelOptions:
     model: Annotated[
-        list[Kind] | None, _model("lda (default), qda, nb or adaptive. Repeatable.", metavar="KIND")
+        list[Kind] | None,
+        _model("lda (default), qda, nb, mda or adaptive. Repeatable.", metavar="KIND"),
     ] = None
     from_model: Annotated[
         list[Path] | None, _model("Start from a saved model. Repeatable.", metavar="FILE")
     ] = None
     half_life: Annotated[float | None, _model("Samples after which one counts half.")] = None
     regularization: Annotated[
-        float | None, _model("Pseudo-samples of a diagonal covariance. Default: 1.")
+        str | None, _model("Pseudo-samples of a diagonal covariance. Default: auto.", metavar="N")
     ] = None
     alpha: Annotated[float | None, _model("Laplace's correction of counts. Default: 1.")] = None
     ddof: Annotated[int | None, _model("1 (default) divides by n - 1, and 0 by n.")] = None
     shrinkage: Annotated[float | None, _model("QDA: shrink toward the pooled covariance.")] = None
     tails: Annotated[float | None, _model("QDA: degrees of freedom of Student-t tails.")] = None
+    components: Annotated[int | None, _model("MDA and adaptive: the most Gaussians.")] = None
     prior: Annotated[
         list[str] | None,
         _model("A class's fixed prior, repeatable; or uniform.", metavar="LABEL=P"),
@@ -89,14 +93,32 @@ class ModelOptions:
     categorical: Annotated[
         list[str] | None, _model("A field whose numbers are codes. Repeatable.", metavar="NAME")
     ] = None
+    text: Annotated[
+        list[str] | None,
+        _model("A field of free text, to count words. Repeatable.", metavar="NAME"),
+    ] = None
+    missing: Annotated[
+        list[str] | None, _model("A value that means missing. Repeatable.", metavar="VALUE")
+    ] = None
+    outliers: Annotated[
+        Literal["ignore", "keep"] | None, _model("What to do with wild values. Default: ignore.")
+    ] = None
+    cost: Annotated[
+        list[str] | None,
+        _model("A mistake's cost; others cost 1. Repeatable.", metavar="TRUE:PREDICTED=COST"),
+    ] = None
+    threshold: Annotated[
+        list[str] | None,
+        _model("Predict this label from this probability up. Repeatable.", metavar="LABEL=P"),
+    ] = None
     sparse: Annotated[bool, _model("An absent field means zero, not missing.", "--sparse")] = False
 
-    def build(self) -> "dict[str, Model]":
+    def build(self, target: str | None = None) -> "dict[str, Model]":
         from streamgda.models.catalogue import MODELS, load
         from streamgda.stream.processor import by_name
 
-        settings = self._settings()
         saved = [load(path) for path in self.from_model or ()]
+        settings = self._settings(self._label_reader(saved, target))
         kinds = list(dict.fromkeys(kind.value for kind in self.model or ()))
         held = [model.kind for model in saved]
         added = [kind for kind in kinds or held or ["lda"] if kind not in held]
@@ -116,33 +138,70 @@ class ModelOptions:
             models.sort(key=lambda model: kinds.index(model.kind) if kinds else 0)
         return by_name(models)
 
-    def _settings(self) -> dict[str, Any]:
+    def _label_reader(self, saved: "list[Model]", target: str | None) -> Callable[[str], Any]:
+        """Labels in options are read as the events' labels will be."""
+        from streamgda.data.values import ValueRule
+        from streamgda.events.fields import Fields
+
+        rule = saved[0].value_rule if saved else ValueRule(frozenset(self.categorical or ()))
+        stored = Fields.stored(saved[0]) if saved else None
+        name = target or (stored.target if stored else "")
+        # A model from Python may have the class "1", which events call 1.
+        own = {rule.label(name, it): it for m in saved for it in m.classes if isinstance(it, str)}
+        return lambda text: own.get(label := rule.label(name, text), label)
+
+    def _settings(self, label: Callable[[str], Any]) -> dict[str, Any]:
         """The settings that were given, by the names that the models use."""
-        plain = ("half_life", "regularization", "alpha", "ddof", "shrinkage", "tails")
+        plain = ("half_life", "alpha", "ddof", "shrinkage", "tails", "components", "outliers")
+        uniform = self.prior == ["uniform"]
         given = {name: getattr(self, name) for name in plain} | {
-            "priors": _read_priors(self.prior),
+            "regularization": self.regularization and _number_or_text(self.regularization),
+            "priors": "uniform"
+            if uniform
+            else _pairs(self.prior, "--prior", "LABEL=P, such as spam=0.1, or uniform", label),
+            "thresholds": _pairs(
+                self.threshold, "--threshold", "LABEL=P, such as fraud=0.1", label
+            ),
+            "costs": _pairs(
+                self.cost, "--cost", "TRUE:PREDICTED=COST", lambda it: _mistake(it, label)
+            ),
             "categorical": sorted(set(self.categorical or ())) or None,
+            "text": sorted(set(self.text or ())) or None,
+            "missing": [*map(_number_or_text, sorted(set(self.missing or ())))] or None,
             "sparse": self.sparse or None,
         }
         return {name: value for name, value in given.items() if value is not None}
 
 
 def _flag(name: str) -> str:
-    return "--prior" if name == "priors" else f"--{name.replace('_', '-')}"
+    singular = name.removesuffix("s") if name in ("priors", "costs", "thresholds") else name
+    return f"--{singular.replace('_', '-')}"
 
 
-def _read_priors(given: list[str] | None) -> dict[Any, float] | str | None:
-    return "uniform" if given == ["uniform"] else dict(map(_read_prior, given or ())) or None
+def _number_or_text(text: str) -> float | str:
+    from streamgda.data.values import read_number
+
+    number = read_number(text)
+    return text if number is None or not math.isfinite(number) else number
 
 
-def _read_prior(text: str) -> tuple[Any, float]:
-    from streamgda.data.values import read_label, read_number
+def _pairs(
+    given: list[str] | None, flag: str, form: str, read_key: Callable[[str], Any]
+) -> dict[Any, float] | None:
+    pairs = {}
+    for text in given or ():
+        written, _, value = text.rpartition("=")
+        key, number = read_key(written), _number_or_text(value)
+        if key is None or isinstance(number, str):
+            raise SettingsError(f"{flag} takes {form}; not {text!r}")
+        pairs[key] = number
+    return pairs or None
 
-    written, _, share = text.rpartition("=")
-    label, number = read_label(written), read_number(share)
-    if label is None or number is None:
-        raise SettingsError(f"--prior takes LABEL=P, such as spam=0.1, or uniform; not {text!r}")
-    return label, number
+
+def _mistake(text: str, label: Callable[[str], Any]) -> tuple[Any, Any] | None:
+    """TRUE:PREDICTED. A colon inside a label is written with a backslash before it."""
+    pair = tuple(label(part.replace("\\:", ":")) for part in re.split(r"(?<!\\):", text))
+    return pair if len(pair) == 2 and None not in pair else None
 
 
 def _change_saved(model: "Model", settings: dict[str, Any]) -> None:

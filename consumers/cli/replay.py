@@ -57,7 +57,7 @@ def replay(
     from streamgda.playback.player import Player
 
     requirements = [Requirement.parse(text) for text in fail_under or ()]
-    models = model.build()
+    models = model.build(field.target)
     named = field.target is not None or Fields.stored(next(iter(models.values())))
     player = Player(
         models,

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,8 +70,11 @@ class Decoder:
 
     def read_for(self, models: Collection[Model]) -> None:
         """From now on read events as these models have learnt them."""
-        self.rule, self._learnt = next(iter(models)).value_rule, times.learnt_times(models)
-        self._documents = DocumentReader(self.fields, self._codecs, self._learnt)
+        # Beside a model of format 1, a new one gets codes in the old spelling too.
+        self.rule = min((model.value_rule for model in models), key=attrgetter("exact_codes"))
+        self._learnt = times.learnt_times(models)
+        numeric = {name for model in models for name in model.features}
+        self._documents = DocumentReader(self.fields, self._codecs, numeric)
 
     def decode(self, block: Block) -> Iterator[Events]:
         """The block's events in order: one batch, or several if they are very wide."""

@@ -44,6 +44,7 @@ class DocumentReader:
     """Takes an event out of its encoding, its envelopes and the root."""
 
     def __init__(self, fields: Fields, codecs: Codecs, learnt: Collection[Any] = ()) -> None:
+        """Numbers that a model has `learnt` stay features, even if they are times or keys."""
         self._fields, self._codecs, self._learnt = fields, codecs, learnt
         self._root = fields.root.split(".") if fields.root else []
         self._envelopes = Envelopes(learnt)
@@ -89,19 +90,21 @@ class DocumentReader:
         return _as_id(document) if has_schema else key.decode(errors="backslashreplace")
 
     def _parse(self, value: Any, headers: Headers, is_label: bool) -> Any:
-        if not isinstance(value, bytes | bytearray):
-            return value
+        if type(value) is not bytes:
+            return (
+                self._parse(bytes(value), headers, is_label) if type(value) is bytearray else value
+            )
         if not headers and value[:1] == b"{":
             try:
                 return _decode_object(value)
             except (ValueError, RecursionError):
                 pass  # the codec reads more, and says what is wrong
-        if is_label and unframe(bytes(value), headers, VALUE_HEADER)[0] is None:
+        if is_label and unframe(value, headers, VALUE_HEADER)[0] is None:
             text = value[:_LONGEST_LABEL].decode("utf-8-sig", errors="surrogateescape").strip()
             is_json = text[:1] in '{["' or text == "null"
             if not is_json and text.isprintable() and len(value) <= _LONGEST_LABEL:
                 return text
-        return self._codecs.decode(bytes(value), headers)
+        return self._codecs.decode(value, headers)
 
     def _parse_key(self, record: Record) -> tuple[Any, bool]:
         key = record.key or b""

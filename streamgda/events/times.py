@@ -88,16 +88,13 @@ def all_times(column: RawColumn) -> bool:
 
 
 def learnt_times(models: Iterable[Model]) -> set[Hashable]:
-    """The features that models have learnt as they are, though they may be timestamps."""
+    """The timestamps that models have learnt as they are, as those of version 0.1.0 did."""
     names: set[Hashable] = set()
     for model in models:
-        if not model.value_rule.exact_codes:  # of format 1, when no timestamp was left out
-            names.update(model.features, model.categories)
-            continue
         names.update(k for k, seen in model.categories.items() if _are_times(seen))
         if timed := [(slot, name) for slot, name in enumerate(model.features) if _scales(name)]:
             means = model.means.values()
-            names.update(name for slot, name in timed if any(m[slot] >= _YEARS[0] for m in means))
+            names.update(name for slot, name in timed if any(m[slot] >= 1e8 for m in means))
     return names
 
 

@@ -352,9 +352,11 @@ def _score(
 
 def _value_rule(models: Mapping[str, Model]) -> ValueRule:
     """Events are decoded once, so all models must read them alike."""
-    ways = {model.value_rule for model in models.values()}
+    ways = {replace(model.value_rule, exact_codes=True) for model in models.values()}
     if len(ways) != 1:
-        raise SettingsError("give one or more models, all with the same categorical and sparse")
+        raise SettingsError(
+            "give one or more models, all with the same categorical, text, missing and sparse"
+        )
     if len(set(map(id, models.values()))) < len(models):
         raise SettingsError("the same model is given twice, and would learn each sample twice")
     return ways.pop()

@@ -98,7 +98,7 @@ FIRST = {"id": 1, "x": 0.5, "n": 3, "on": True, "plan": "gold", "zone": "7", "w"
 def test_every_source_gives_one_result(tmp_path_factory, shape, data, sparse, missing):
     rows = [dict.fromkeys(shape) | FIRST]
     rows += data.draw(st.lists(st.fixed_dictionaries(shape), min_size=3, max_size=12))
-    model = {"categorical": ["zone"], "sparse": sparse}
+    model = {"categorical": ["zone"], "sparse": sparse, "missing": missing}
     one_outcome(sources(rows, tmp_path_factory.mktemp("rows")), model, weight="w")
 
 

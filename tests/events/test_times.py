@@ -1,10 +1,11 @@
 """A timestamp is no feature, unless it is asked for."""
 
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
-from streamgda import LDA, NaiveBayes, replay
+from streamgda import LDA, NaiveBayes, load, replay
 from streamgda.events.fields import Fields
 from tests.events.test_one_way_in import one_outcome, sources, typed_sources
 from tests.stream.streams import labelled, run
@@ -91,3 +92,14 @@ def test_a_model_that_has_learnt_a_timestamp_keeps_getting_it():
     replay(labelled([({"ts": 1.8e9, "day": "2026-01-02", "created": 1.8e9}, "a")]), model)
     assert (model.features, model.means["a"].tolist()) == (["ts"], [1.75e9])
     assert model.categories == {"day": ["2026-01-01", "2026-01-02"]}
+
+
+def test_a_model_of_version_1_keeps_its_timestamps_and_its_spelling_of_codes():
+    """It learnt one event like this with 0.1.0, where `zone` was declared and "07" meant "7"."""
+    model = load(Path(__file__).parents[1] / "samples" / "model-v1-times.gda")
+    row = {"day": 20002, "seen": "2026-01-02T10:00:00Z", "zone": "07", "label": "a"}
+    typed = [{"field": name, "name": "io.debezium.time.Date"} for name in ("day", "new")]
+    event = {"schema": {"type": "struct", "fields": typed}, "payload": row | {"new": 5}}
+    replay([event], [model, NaiveBayes(categorical=["zone"])])
+    assert (model.features, model.means["a"].tolist()) == (["day"], [20001])
+    assert model.categories == {"seen": ["2026-01-01T10:00:00Z", row["seen"]], "zone": ["7"]}

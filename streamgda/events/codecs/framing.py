@@ -6,6 +6,7 @@ import importlib
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -33,23 +34,24 @@ def unframe(data: bytes, headers: Headers, header: str) -> tuple[str | None, byt
             data = frame + data if frame[0] == 0 else data
             break
     if len(data) >= 5 and not data[0]:
-        return str(int.from_bytes(data[1:5])), data[5:]
+        return _id_in(data[:5]), data[5:]
     return None, data
+
+
+@lru_cache(1024)
+def _id_in(start: bytes) -> str:
+    return str(int.from_bytes(start))
 
 
 def schema_ids(records: Sequence[Record], header: str) -> Counter[str]:
     """How many of the records' keys, or values, name each schema."""
-    parts = map(attrgetter("key" if header == KEY_HEADER else "value"), records)
-    starts = Counter(
-        (data[:5], tuple(record.headers))
-        for record, data in zip(records, parts, strict=True)
-        if data is not None and (record.headers or data[:1] == b"\0")
-    )
-    ids: Counter[str] = Counter()
-    for (start, headers), count in starts.items():
-        if schema_id := unframe(start, headers, header)[0]:
-            ids[schema_id] += count
-    return ids
+    datas = list(map(attrgetter("key" if header == KEY_HEADER else "value"), records))
+    if any(map(attrgetter("headers"), records)):
+        pairs = zip(datas, records, strict=True)
+        found = (unframe(data, r.headers, header)[0] for data, r in pairs if data is not None)
+        return Counter(filter(None, found))
+    starts = Counter([data[:5] for data in datas if data and not data[0]])
+    return Counter({it: n for start, n in starts.items() if (it := unframe(start, (), header)[0])})
 
 
 def frame(schema_id: int, body: bytes) -> bytes:
