@@ -179,7 +179,8 @@ class Decoder:
         problems = {row: why for row, why in found.items() if why}
         if rows.changes:
             changes = np.array([rows.changes.get(row, NO_CHANGE) for row in range(size)], np.int8)
-        read = table, kinds, labels, classes, weights, ids, problems, [*map(str, columns)]
+        names = [*dict.fromkeys(map(str, [*columns, *table.textual]))]
+        read = table, kinds, labels, classes, weights, ids, problems, names
         return Events(*read, lines, records, stamps, changes)
 
     def _features(

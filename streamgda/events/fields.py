@@ -49,6 +49,9 @@ class Fields:
             return "id"
         if name == self.weight:
             return "weight"
+        parent, _, part = name.rpartition(".")
+        if parent in self.calendar and part in ("hour", "weekday"):
+            return "feature"
         if _within(name, (self.time, *self.calendar)):
             return "time"
         if _within(name, self.ignore) or (self.only and not _within(name, self.only)):

@@ -9,12 +9,12 @@ import numpy as np
 from streamgda.kernels.ranges import (
     add_value,
     count_outside,
-    is_wild,
-    range_of,
     follow_range,
     has_news,
     is_news,
+    is_wild,
     isolated,
+    range_of,
 )
 from streamgda.kernels.runtime.language import Floats, Integers, float_bits, from_bits, kernel
 from streamgda.kernels.runtime.library import Entry

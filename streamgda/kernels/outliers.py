@@ -9,16 +9,16 @@ from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.moments import pool
 from streamgda.kernels.ranges import (
     add_value,
-    count_outside,
     clamp_bounds,
+    count_outside,
     fences,
-    is_wild,
-    range_of,
     follow_range,
     has_news,
     is_news,
+    is_wild,
     isolated,
     keep_levels,
+    range_of,
 )
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.scale import rescale, variance
@@ -47,7 +47,9 @@ def screen_query(statistics: Statistics) -> None:
         if not is_wild(range_of(ranges, j), value):
             least, most = clamp_bounds(range_of(ranges, j))
             values[j] = min(max(value, least), most)
-        elif not (ranges.alert[j] and _has_class_beyond(statistics, j, value - ranges.levels[0, j])):
+        elif not (
+            ranges.alert[j] and _has_class_beyond(statistics, j, value - ranges.levels[0, j])
+        ):
             values[j] = math.nan
             sample.gaps += 1
             for k in range(memory.classes):

@@ -61,7 +61,8 @@ def test_a_saved_model_goes_on_where_it_stopped(streamgda):
     assert (
         "leave out --half-life" in streamgda("replay second.csv --from-model m --half-life 9").err
     )
-    assert "holds qda" in streamgda("replay second.csv --from-model m --model nb").err
+    beside = streamgda("replay second.csv --from-model m --model nb --json")
+    assert set(json.loads(beside.out)["models"]) == {"qda", "nb"}
 
 
 def test_fail_under_sets_the_exit_code_and_holds_the_model_back(streamgda):

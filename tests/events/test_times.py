@@ -103,3 +103,9 @@ def test_a_model_of_version_1_keeps_its_timestamps_and_its_spelling_of_codes():
     replay([event], [model, NaiveBayes(categorical=["zone"])])
     assert (model.features, model.means["a"].tolist()) == (["day"], [20001])
     assert model.categories == {"seen": ["2026-01-01T10:00:00Z", row["seen"]], "zone": ["7"]}
+
+
+def test_a_waiting_sample_keeps_its_hour_whatever_else_is_chosen():
+    events = [{"id": 1, "x": 1, "at": START.isoformat()}, {"id": 1, "label": "a"}]
+    done = run(events, fields=Fields("label", time="at", only=("x",), calendar=("at",)), size=1)
+    assert done.model.categories == {"at.hour": ["00:00"], "at.weekday": ["Mon"]}
