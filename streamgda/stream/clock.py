@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,10 +23,6 @@ class Clock:
     count: int = 0
 
     @property
-    def time(self) -> int:
-        return sorted(self.recent[-WINDOW:])[LOOKAHEAD] if self.count > LOOKAHEAD else -1
-
-    @property
     def is_stopped(self) -> bool:
         """Whether the latest records have no timestamps."""
         return max(self.recent[-min(self.count, WINDOW) :]) < 0
@@ -39,24 +34,23 @@ class Clock:
 
     def advance(
         self, stamps: NDArray[np.int64], tolerance: float
-    ) -> tuple[list[int], dict[int, list[tuple[int, int]]]]:
-        """The time after each record, and the timestamps that turn out to be wrong.
+    ) -> tuple[NDArray[np.int64], list[tuple[int, int, int]]]:
+        """The time before these records and after each, and the timestamps that prove wrong.
 
-        A timestamp can be judged only by those that follow it. So corrections are listed by the
-        serial number of the record that shows them, each as a serial number and a better time.
+        A timestamp can be judged only by those that follow it. So a correction is the serial
+        number of the record that shows it, that of the wrong one, and a better time.
 
         >>> times, corrections = Clock().advance(np.array([100] * 15 + [9000] + [101] * 20), 5)
-        >>> max(times), corrections
-        (101, {35: [(15, 101)]})
+        >>> int(times.max()), corrections
+        (101, [(35, 15, 101)])
         """
-        first, listed = self.count, self.recent + stamps.tolist()
+        first, both, lag = self.count, np.concatenate([self.recent, stamps]), WINDOW - 1
         self.skip(stamps)
-        if listed == sorted(listed):
-            return listed[_KEPT - LOOKAHEAD : -LOOKAHEAD], {}
-        both, lag = np.array(listed), WINDOW - 1
+        if (both[1:] >= both[:-1]).all():
+            return both[_KEPT - LOOKAHEAD - 1 : -LOOKAHEAD], []
         medians = np.partition(sliding_window_view(both, WINDOW), LOOKAHEAD)[:, LOOKAHEAD]
         medians[: max(0, lag + LOOKAHEAD - first)] = -1
-        now, corrections = medians[lag:], defaultdict(list)
+        now, corrections = medians[lag:], []
         # One that is too early shows among its neighbours. One that is too late may have begun a
         # gap, so it must be ahead of both those that came before it and those that follow.
         latest = np.maximum(now, medians[:-lag])
@@ -65,8 +59,8 @@ class Clock:
         for wrong, back, better in ((too_early, LOOKAHEAD, now), (too_late, lag, latest)):
             for serial in (first + np.flatnonzero(wrong)).tolist():
                 if serial >= back:
-                    corrections[serial].append((serial - back, int(better[serial - first])))
-        return now.tolist(), dict(corrections)
+                    corrections.append((serial, serial - back, better.item(serial - first)))
+        return medians[lag - 1 :], corrections
 
 
 def sorting_times(stamps: Sequence[int], floor: int = -1) -> list[int]:

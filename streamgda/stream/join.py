@@ -40,6 +40,7 @@ class Join:
     def __init__(self, waiting: Waiting, counters: Counters, rules: Rules, default: int) -> None:
         self.waiting, self._counters = waiting, counters
         self._default, self._most = default, rules.max_waiting
+        self._room = waiting.room()
         self.wait = 1000 * rules.max_wait
         self.row = 0  # of the event at hand
         self.now = -1
@@ -72,9 +73,10 @@ class Join:
         if key in waiting.labels.entries and (label := waiting.labels.pop(key)):
             self._counters.early_labels += 1
             self.take_label(key, label)
-        while len(samples.entries) > self._most or (waiting.is_full() and samples.entries):
+        while len(samples.entries) > self._most or samples.size > self._room:
             self._counters.evicted += 1
             self._drop(*samples.pop_oldest(), "evicted")
+            self._room = waiting.room()
 
     def _is_repeat(self, key: str, sample: Entry) -> bool:
         """If not, the sample takes the place of the earlier one with its id."""
@@ -165,10 +167,6 @@ class Join:
             assert sample
             self._end_wait(key, sample)
 
-    def remember(self, key: str, checksum: int = 0, cause: str | None = None) -> None:
-        entry = Entry(self.now, None, None, 1.0, checksum, cause=cause)
-        self.waiting.learnt.remember(key, entry, inf if self.of_rows else limits.MAX_REMEMBERED)
-
     def _learnt(self, key: str) -> Entry | None:
         entry = self.waiting.learnt.entries.get(key)
         may_be_reused = entry and not self.of_rows and entry.time < self.now - self.wait
@@ -179,6 +177,10 @@ class Join:
     ) -> None:
         self.joined.append((self.row, sample, label, weight if weight == weight else sample.weight))
         self.remember(key, crc32(sample.data), cause)
+
+    def remember(self, key: str, checksum: int = 0, cause: str | None = None) -> None:
+        entry = Entry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
+        self.waiting.learnt.remember(key, entry, inf if self.of_rows else limits.MAX_REMEMBERED)
 
     def _end_wait(self, key: str, sample: Entry) -> None:
         may_learn = not self._is_doubted(key)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import compress
-from typing import Any
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions
-from streamgda.data.table import Table
-from streamgda.events.events import presence
+from streamgda.data.table import MISSING, Table
 from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
 
@@ -98,21 +96,20 @@ def from_rows(rows: Sequence[bytes]) -> Packed:
     return np.frombuffer(data, "<f8").reshape(len(rows), size // 8)
 
 
-def pack_features(table: Table, sparse: bool) -> list[bytes]:
-    """Each row's features as bytes, which do not depend on the other rows of its batch."""
-    names = [*table.numeric, *table.textual]
-    columns: list[list[Any]] = table.numbers.T.tolist()
-    for values, codes in zip(table.categories, table.codes.T.tolist(), strict=True):
-        columns.append(list(map([*values, None].__getitem__, codes)))
-    kept = presence(table, sparse)
-    if sparse:  # where absence means zero, a gap has to be written down
-        kept[:, : len(table.numeric)] |= np.isnan(table.numbers)
-    order = sorted(range(len(names)), key=lambda column: str(names[column]))
-    names, kept = [names[column] for column in order], kept[:, order]
-    rows = zip(*(columns[column] for column in order), strict=True) if names else [()] * len(table)
-    if kept.all():
-        return [_encode(dict(zip(names, row, strict=True))) for row in rows]
-    return [
-        _encode(dict(compress(zip(names, row, strict=True), keep)))
-        for row, keep in zip(rows, kept.tolist(), strict=True)
-    ]
+def pack_features(table: Table, rows: NDArray[np.int64], sparse: bool) -> list[bytes]:
+    """Each row's features as a MessagePack map, which does not depend on the rest of its table."""
+    names, numbers, codes = [*table.numeric, *table.textual], table.numbers[rows], table.codes[rows]
+    order = np.array(sorted(range(len(names)), key=lambda n: str(names[n])), np.int64)
+    # Where absence means zero, a gap has to be written down.
+    kept = np.hstack([numbers != 0 if sparse else numbers == numbers, codes != MISSING])
+    at, columns = kept[:, order].nonzero()
+    columns, numeric = order[columns], len(table.numeric)
+    cells, is_text = np.empty((len(at), 2), object), columns >= numeric
+    cells[:, 0] = np.fromiter(names, object, len(names))[columns]
+    cells[~is_text, 1] = numbers[at[~is_text], columns[~is_text]]
+    if table.textual:
+        starts, text = np.cumsum([0, *map(len, table.categories)]), columns[is_text] - numeric
+        values = np.array([*chain.from_iterable(table.categories)], object)
+        cells[is_text, 1] = values[starts[text] + codes[at[is_text], text]]
+    pairs = zip(cells[:, 0].tolist(), cells[:, 1].tolist(), strict=True)
+    return [_encode(dict(islice(pairs, size))) for size in kept.sum(axis=1).tolist()]

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from streamgda.data.steps import NO_LABEL
 from streamgda.data.values import ValueRule
 from streamgda.errors import BadValueError, ModelFileError
 from streamgda.models.base import Model
@@ -44,8 +45,8 @@ class Classes:
         known = self._numbers
         return [known[x] if x in known else self._add(x) for x in labels]
 
-    def spelling(self, label: Hashable) -> Hashable:
-        return self.labels[self._numbers[label]] if label in self._numbers else label
+    def find(self, label: Hashable) -> int:
+        return self._numbers.get(label, NO_LABEL)
 
     def read_as(self, rule: ValueRule, target: str) -> None:
         """Know each label also by the spelling that it would have in an event."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from itertools import count, repeat
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import compress, count, repeat
 from math import inf
 from typing import Any
 
@@ -27,18 +28,18 @@ from streamgda.events.events import (
     read_id,
 )
 from streamgda.stream import packing
-from streamgda.stream.clock import WINDOW
+from streamgda.stream.clock import WINDOW, Clock
 from streamgda.stream.join import DOUBTED, OWN_LABEL, Join
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import Entry
+from streamgda.stream.waiting import Buffer, Entry
 
-MAX_RECALLED_CELLS = (
-    2**23
-)  # of the samples whose wait ends in one batch; the rest wait for the next
+# Of the samples whose wait ends in one batch. Any others wait for the next.
+MAX_RECALLED_CELLS = 2**23
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
+_Corrections = Mapping[int, list[tuple[Buffer, int, int]]]  # by row: where, which entry, its time
 
 
 class Planner:
@@ -59,29 +60,27 @@ class Planner:
         timed = events.times is not None and (events.records is not None or default != NO_LABEL)
         self._stamps: Any = events.times if timed else np.full(len(events), -1)
 
-    def match(self, earlier_problem: Problem | None) -> None:
+    def match(self, earlier_problem: Problem | None, last: bool) -> None:
         """Take the events through the join. The problem is that of a sample that was in doubt."""
-        events, join, clocks = self._events, self.join, self._partition.clocks
-        is_sample, is_label = events.kinds == SAMPLE, events.kinds == LABEL
+        events, join, clock = self._events, self.join, self._partition.clocks[SAMPLE]
+        is_sample, doubted = events.kinds == SAMPLE, self._partition.guard.doubted
         waits = is_sample & ((events.labels == NO_LABEL) | (self._default != NO_LABEL))
-        doubted = self._partition.guard.doubted
         if doubted and is_sample.any():  # a doubt lasts until the next sample
             self._doubted = int(np.flatnonzero(is_sample)[-1])
             waits[self._doubted] = True
         if DOUBTED in self._waiting.held.entries and (self._doubted >= 0 or not doubted):
             join.resolve_doubt(earlier_problem)
-        takes_part = waits | is_label
-        if not (self._waiting or events.changes is not None or takes_part.any()):
-            clocks[SAMPLE].skip(self._stamps[is_sample])
-            return
-        keys = self._keys(takes_part, is_sample)
-        self._prepare(np.flatnonzero(waits), keys)
-        self._walk(np.flatnonzero(is_sample | is_label), keys)
-        for buffer, clock in zip(
-            (self._waiting.samples, self._waiting.labels), clocks, strict=True
-        ):
-            if join.now >= 0:
-                buffer.pass_over(join.now + join.wait, clock.count - 2 * WINDOW, len(events))
+        takes_part = waits | (events.kinds == LABEL)
+        if self._waiting or events.changes is not None or takes_part.any():
+            if self._decoder.fields.id or events.changes is not None:
+                takes_part |= is_sample  # a whole row may bring a waiting sample's label
+            self._walk(_keys(events, takes_part), waits)
+        else:
+            clock.skip(self._stamps[is_sample])
+        if last:
+            if self._default != NO_LABEL and clock.is_stopped:  # no other end would ever come
+                join.expire(inf, self._most)
+            join.expire_labels(inf)
 
     def missed_any(self) -> bool:
         """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
@@ -91,44 +90,83 @@ class Planner:
         rows = np.flatnonzero((events.kinds == SAMPLE) & (events.labels != NO_LABEL))
         return any(read_id(value) in waiting for value in events.ids[rows[:100]])
 
-    def _keys(self, needed: NDArray[np.bool_], is_sample: NDArray[np.bool_]) -> list[str | None]:
-        """By row, the id of each event that may have a part in the join."""
-        events = self._events
-        if events.ids is None:
-            return [None] * len(events)
-        if self._decoder.fields.id or events.changes is not None:
-            needed = needed | is_sample  # a whole row may bring a waiting sample's label
-        ids = events.ids.copy()
-        ids[~needed] = None
-        return list(map(read_id, ids.tolist()))
+    def _walk(self, keys: list[str | None], waits: NDArray[np.bool_]) -> None:
+        events, join, records = self._events, self.join, self._events.records
+        nows, serials, corrections = self._advance_clocks()
+        self._make_entries(np.flatnonzero(waits).tolist(), keys, nows, serials)
+        fresh, changes = self._fresh, None if events.changes is None else events.changes.tolist()
+        plain = changes is None and self._doubted < 0
+        columns = (
+            column.tolist() for column in (nows, events.kinds, events.labels, events.weights)
+        )
+        for row, key, now, kind, label, weight in zip(count(), keys, *columns):
+            if row in corrections:
+                for buffer, serial, time in corrections[row]:
+                    buffer.restamp(serial, time)
+                join.due = -inf
+            join.row, join.now = row, now
+            if now > join.due:
+                join.expire(now - join.wait, self._most)
+            if changes:
+                join.of_rows = changes[row] != NO_CHANGE
+            if kind == LABEL:
+                source = records[row].partition if records else None
+                if key and not join.join_at_once(key, label, weight, source):
+                    join.take_label(key, self._label(row, label, serials.item(row)))
+            elif plain and label == NO_LABEL:
+                if key:
+                    join.take_sample(key, fresh[row])
+            elif key or row in fresh:
+                self._take_any_sample(row, key, label, serials.item(row))
+        for buffer, clock in self._timed_buffers() if join.now >= 0 else ():
+            buffer.pass_over(join.now + join.wait, clock.count - 2 * WINDOW, len(events))
 
-    def _prepare(self, rows: NDArray[np.int64], keys: list[str | None]) -> None:
+    def _timed_buffers(self) -> Iterator[tuple[Buffer, Clock]]:
+        """In the order of the kinds SAMPLE and LABEL."""
+        buffers = self._waiting.samples, self._waiting.labels
+        return zip(buffers, self._partition.clocks, strict=True)
+
+    def _advance_clocks(self) -> tuple[NDArray[np.int64], NDArray[np.int64], _Corrections]:
+        """By row: the time, the number on the clock of its kind, and the corrections it brings."""
+        size = len(self._events)
+        nows, serials, corrections = np.full(size, -1), np.zeros(size, np.int64), defaultdict(list)
+        for kind, (buffer, clock) in enumerate(self._timed_buffers()):
+            mine, first = self._events.kinds == kind, clock.count
+            rows, passed = mine.nonzero()[0], mine.cumsum()
+            times, found = clock.advance(self._stamps[rows], self.join.wait / 100)
+            nows, serials[rows] = np.maximum(nows, times[passed]), np.arange(first, clock.count)
+            for shown_by, wrong, time in found:
+                corrections[rows.item(shown_by - first)].append((buffer, wrong, time))
+        return nows, serials, corrections
+
+    def _make_entries(
+        self,
+        rows: list[int],
+        keys: list[str | None],
+        nows: NDArray[np.int64],
+        serials: NDArray[np.int64],
+    ) -> None:
         """Make an entry for each sample that may wait, and settle those that have no id."""
-        events, partition, listed = self._events, self._partition, rows.tolist()
-        if anonymous := [row for row in listed if keys[row] is None]:
+        events, partition = self._events, self._partition
+        if anonymous := [row for row in rows if keys[row] is None]:
             unlabelled = np.array(anonymous)[events.labels[anonymous] == NO_LABEL]
             if self._default != NO_LABEL and self._decoder.labels_topic is None:
                 events.labels[unlabelled] = self._default  # no label could ever find them
                 partition.counters.defaulted += len(unlabelled)
             else:
                 partition.counters.anonymous += len(unlabelled)
-            listed = [row for row in listed if keys[row] is not None or row == self._doubted]
-        if listed:
-            features = packing.pack_features(events.table.take(listed), self._decoder.sparse)
-            blank = packing.blank_row(partition.layout, len(partition.classes.labels))
-            topics, partitions, offsets = self._positions(listed)
-            times, weights = self._stamps[listed].tolist(), events.weights[listed].tolist()
-            columns = (
-                times,
-                topics,
-                offsets,
-                weights,
-                repeat(0),
-                features,
-                repeat(blank),
-                partitions,
+            rows = [row for row in rows if keys[row] is not None or row == self._doubted]
+        if rows:
+            at, (topics, partitions, offsets) = np.array(rows), self._positions(rows)
+            times, weights = (
+                np.maximum(self._stamps, nows)[at].tolist(),
+                events.weights[at].tolist(),
             )
-            self._fresh = dict(zip(listed, map(Entry, *columns), strict=True))
+            data = packing.pack_features(events.table, at, self._decoder.sparse)
+            blank = repeat(packing.blank_row(partition.layout, len(partition.classes.labels)))
+            rest = repeat(0), data, blank, partitions, serials[at].tolist()
+            entries = map(Entry, times, topics, offsets, weights, *rest)
+            self._fresh = dict(zip(rows, entries, strict=True))
 
     def _positions(self, rows: list[int]) -> tuple[list[Any], list[Any], list[Any]]:
         events = self._events
@@ -138,45 +176,6 @@ class Planner:
         records = list(map(events.records.__getitem__, rows))
         topics = [sys.intern(record.topic) for record in records]
         return topics, [r.partition for r in records], [r.offset for r in records]
-
-    def _walk(self, rows: NDArray[np.int64], keys: list[str | None]) -> None:
-        events, join, fresh = self._events, self.join, self._fresh
-        buffers, clocks = (self._waiting.samples, self._waiting.labels), self._partition.clocks
-        latest, ticks, corrections = [clock.time for clock in clocks], [], []
-        for kind, clock in enumerate(clocks):
-            serials = count(clock.count)
-            times, found = clock.advance(self._stamps[events.kinds == kind], join.wait / 100)
-            ticks.append(zip(times, serials, strict=False))
-            corrections.append(found)
-        records = events.records
-        plain = events.changes is None and self._doubted < 0
-        columns = (
-            events.kinds[rows].tolist(),
-            events.labels[rows].tolist(),
-            events.weights[rows].tolist(),
-        )
-        for row, kind, label, weight in zip(rows.tolist(), *columns, strict=True):
-            latest[kind], serial = next(ticks[kind])
-            join.row, join.now, key = row, (now := max(latest)), keys[row]
-            if serial in corrections[kind]:
-                for wrong, time in corrections[kind][serial]:
-                    buffers[kind].restamp(wrong, time)
-                join.due = -inf
-            if now > join.due:
-                join.expire(now - join.wait, self._most)
-            if events.changes is not None:
-                join.of_rows = bool(events.changes[row] != NO_CHANGE)
-            if sample := fresh.get(row):
-                sample.time, sample.serial = max(sample.time, now), serial
-            if kind == LABEL:
-                source = records[row].partition if records else None
-                if key and not join.join_at_once(key, label, weight, source):
-                    join.take_label(key, self._label(row, label, serial))
-            elif plain and label == NO_LABEL:
-                if key and sample:
-                    join.take_sample(key, sample)
-            elif key or sample:
-                self._take_any_sample(row, key, label, serial)
 
     def _take_any_sample(self, row: int, key: str | None, label: int, serial: int) -> None:
         """A sample that has a label, is a change event or is in doubt."""
@@ -209,12 +208,6 @@ class Planner:
         weight = events.weights.item(row)
         return Entry(time, topic, offset, weight, label, data, b"", partition, serial)
 
-    def finish(self) -> None:
-        """End the stream. Where events have no times, that is the end of every wait."""
-        if self._default != NO_LABEL and self._partition.clocks[SAMPLE].is_stopped:
-            self.join.expire(inf, self._most)
-        self.join.expire_labels(inf)
-
     def steps(self) -> tuple[Table, Steps, list[packing.Packed], NDArray[np.int64]]:
         """The new samples and then the recalled ones, the steps over them, what was predicted for
         the recalled ones, and the event of each step.
@@ -228,23 +221,18 @@ class Planner:
         if self.join.joined:
             when, samples, late_labels, late_weights = zip(*self.join.joined, strict=True)
             own = dict(zip(map(id, self._fresh.values()), self._fresh, strict=True))
-            sources = np.fromiter(
-                map(own.get, map(id, samples), repeat(-1)), np.int64, len(samples)
-            )
-            earlier = [samples[n] for n in np.flatnonzero(sources < 0).tolist()]
-            late_rows = np.searchsorted(at, sources)
-            late_rows[sources < 0] = new + np.arange(len(earlier))
-            if earlier:
+            sources = np.array([own.get(id(sample), -1) for sample in samples])
+            late_rows = at.searchsorted(sources)
+            if earlier := list(compress(samples, (sources < 0).tolist())):
+                late_rows[sources < 0] = np.arange(new, new + len(earlier))
                 table = Table.concat([table, self._recall(earlier)], self._decoder.sparse)
                 recalled.append(packing.from_rows([entry.predictions for entry in earlier]))
+            late_at = np.array(when)
             # A label comes before the prediction of its event, unless that is its own sample.
-            order = np.argsort(
-                np.concatenate([2 * at + 1, 2 * np.array(when) + 2 * (sources == when)]),
-                kind="stable",
-            )
-            at, rows = np.concatenate([at, when])[order], np.concatenate([rows, late_rows])[order]
-            labels = np.concatenate([labels, late_labels])[order]
-            weights, predict = np.concatenate([weights, late_weights])[order], order < new
+            order = np.append(at + 0.5, late_at + (sources == late_at)).argsort(kind="stable")
+            at, rows = np.append(at, late_at)[order], np.append(rows, late_rows)[order]
+            labels = np.append(labels, late_labels)[order]
+            weights, predict = np.append(weights, late_weights)[order], order < new
         weights = np.where(weights == weights, weights, 1.0)
         return table, Steps(rows, predict, labels, weights, events.classes), recalled, at
 
@@ -265,14 +253,11 @@ class Planner:
                 entry.predictions = data
 
 
-def mark_updates(events: Events) -> int:
-    """Make each update of a row that has a label into that label, as its features may betray it.
-
-    Updates that name no row are left out, and counted.
-    """
-    rows = np.flatnonzero((events.changes == UPDATE) & (events.kinds == SAMPLE))
-    events.kinds[rows[events.labels[rows] != NO_LABEL]] = LABEL
-    ids = events.ids
-    unnamed = [row for row in rows.tolist() if ids is None or read_id(ids[row]) is None]
-    events.kinds[unnamed], events.labels[unnamed] = REJECTED, NO_LABEL
-    return len(unnamed)
+def _keys(events: Events, needed: NDArray[np.bool_]) -> list[str | None]:
+    """By row, the id of each event that may have a part in the join."""
+    if events.ids is None:
+        return [None] * len(events)
+    ids = events.ids.copy()
+    ids[~needed] = None
+    # No text that ends in a digit means missing, and most ids do.
+    return [x if type(x) is str and x[-1:].isdigit() else read_id(x) for x in ids.tolist()]

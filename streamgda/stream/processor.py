@@ -12,24 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
-from streamgda.data.table import Table, first_rows
+from streamgda.data.table import Table
 from streamgda.data.values import ValueRule
 from streamgda.errors import LimitError, SettingsError, StreamGDAError
 from streamgda.events.blocks import Block
 from streamgda.events.codecs import Schemas
 from streamgda.events.decoder import Decoder
-from streamgda.events.events import LABEL, REJECTED, TOMBSTONE, Events, Problem
+from streamgda.events.events import Events, Problem
 from streamgda.events.fields import Fields
 from streamgda.models.base import Model
+from streamgda.stream.admission import admit
 from streamgda.stream.baselines import BASELINES
-from streamgda.stream.counters import Counters
 from streamgda.stream.delay import Delay
 from streamgda.stream.diagnosis import Diagnosis
 from streamgda.stream.drift.monitor import Traffic
 from streamgda.stream.guard import EARLIER, NOT_A_CLASS, Policy, unfit_steps
 from streamgda.stream.packing import layout_of, recall
 from streamgda.stream.partition import Classes, Partition, merge_parts, stream_version
-from streamgda.stream.planner import Planner, mark_updates
+from streamgda.stream.planner import Planner
 from streamgda.stream.results import Reject, Result
 from streamgda.stream.rules import Rules
 
@@ -118,44 +118,26 @@ class Processor:
         `foreign` marks those that another partition counts and rejects. Only their labels are used.
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
-        default = self._prepare(partition)
-        events = events if foreign is None else _labels_only(events, foreign)
-        admitted, problems = self._admit(events, partition, last)
-        if foreign is not None:
-            problems = {n: why for n, why in problems.items() if n == EARLIER or not foreign[n]}
-            partition.counters.labels -= int(np.count_nonzero(admitted.labels[foreign] != NO_LABEL))
-            partition.counters.events -= int(np.count_nonzero(foreign))
-        arrived = admitted.labels.copy()
+        default, first = self._prepare(partition), partition.counters.events + 1
+        admitted, problems = admit(events, partition, self._policy(partition), last, foreign)
+        for problem in problems.values():
+            if problem.kind == NOT_A_CLASS and not self.live:
+                raise LimitError(problem.reason)
+        arrived = admitted.labels != NO_LABEL
         planner = Planner(admitted, partition, self.rules, self.decoder, default)
         planner.join.shares_labels = foreign is not None
         if self.learn:
-            planner.match(problems.pop(EARLIER, None))
+            planner.match(problems.pop(EARLIER, None), last)
             self.diagnosis.missed_join = self.diagnosis.missed_join or planner.missed_any()
-        if self.learn and last:
-            planner.finish()
-        table, planned, recalled, at = planner.steps()
-        samples, steps = at[planned.predict], planned
-        if self._delay:
-            table, steps, held = self._delay.reorder(table, planned, last)
-            recalled, at = recalled + held, np.append(0, samples)[steps.predict.cumsum()]
-        learns = steps.labels != NO_LABEL
-        seen = (learns.cumsum() - learns)[steps.predict]  # labels before each prediction
-        labelled, versions = steps.take(learns), self.version + seen * self.learn
-        predictions = recall(recalled, len(samples), self._layout, steps.classes)
-        for name, best in zip(BASELINES, partition.guesses.run(labelled.labels, seen), strict=True):
-            predictions[name].best[: len(best)] = best
-        answers, unfit = self._run(table, steps, predictions, len(samples), partition)
-        planner.keep(samples, predictions)
-        if self._delay and not last:
-            self._delay.keep(table, planned, predictions, self._layout)
-        scored = _score(labelled, predictions, partition)
-        problems |= {int(at[step]): problem for step, problem in unfit.items()}
-        rejects = _rejects(events, problems, planner.join.rejects)
-        result = Result(
-            events, rejects, table, samples, versions, answers, labelled, scored, at[learns]
-        )
-        self._watch(result, arrived, default, partition)
-        self._count(result, partition.counters)
+        result = self._take_steps(events, planner, problems, partition, last)
+        best = next(iter(result.answers.values())).best
+        partition.counters.predicted += len(best)
+        partition.counters.unanswered += int(np.count_nonzero(best == NO_LABEL))
+        for reject in result.rejects:
+            partition.counters.reject(reject.kind)
+        self.diagnosis.add(events.names, result.rejects)
+        if len(events):
+            partition.monitor.observe(first, _traffic(result, arrived, default, self.sparse))
         return result
 
     def flush(self, partition: Partition) -> Iterator[Result]:
@@ -186,59 +168,42 @@ class Processor:
 
     def _has_prior(self, classes: Classes, label: Hashable) -> bool:
         given = filter(None, map(_priors, self.models.values())) if self.learn else ()
-        return all(classes.spelling(label) in priors for priors in given)
+        return all(classes.find(label) in map(classes.find, priors) for priors in given)
 
-    def _admit(
-        self, events: Events, partition: Partition, last: bool
-    ) -> tuple[Events, dict[int, Problem]]:
-        """A copy of the events in the partition's classes, and why some cannot be used."""
-        kinds, codes, target = events.kinds.copy(), events.labels, self.fields.target
-        numbers = np.full(len(events.classes) + 1, NO_LABEL)
-        own = replace(events, kinds=kinds, labels=codes.copy())
-        if events.changes is not None:
-            partition.counters.updates += mark_updates(own)
-        policy = Policy(
-            self.rules.max_new_features if self.learn else None,
-            self.sparse,
-            target,
-            target in self.decoder.categorical,
-            partial(self._has_prior, partition.classes),
+    def _policy(self, partition: Partition) -> Policy:
+        target, max_new = self.fields.target, self.rules.max_new_features if self.learn else None
+        has_prior = partial(self._has_prior, partition.classes)
+        return Policy(max_new, self.sparse, target, target in self.decoder.categorical, has_prior)
+
+    def _take_steps(
+        self,
+        events: Events,
+        planner: Planner,
+        problems: dict[int, Problem],
+        partition: Partition,
+        last: bool,
+    ) -> Result:
+        table, planned, recalled, at = planner.steps()
+        samples, steps = at[planned.predict], planned
+        if self._delay:
+            table, steps, held = self._delay.reorder(table, planned, last)
+            recalled, at = recalled + held, np.append(0, samples)[steps.predict.cumsum()]
+        learns = steps.labels != NO_LABEL
+        seen = (learns.cumsum() - learns)[steps.predict]  # labels before each prediction
+        labelled, versions = steps.take(learns), self.version + seen * self.learn
+        predictions = recall(recalled, len(samples), self._layout, steps.classes)
+        for name, best in zip(BASELINES, partition.guesses.run(labelled.labels, seen), strict=True):
+            predictions[name].best[: len(best)] = best
+        answers, unfit = self._run(table, steps, predictions, len(samples), partition)
+        planner.keep(samples, predictions)
+        if self._delay and not last:
+            self._delay.keep(table, planned, predictions, self._layout)
+        problems |= {int(at[step]): problem for step, problem in unfit.items()}
+        rejects = _rejects(events, problems, planner.join.rejects)
+        scored = _score(labelled, predictions, partition)
+        return Result(
+            events, rejects, table, samples, versions, answers, labelled, scored, at[learns]
         )
-        refused = partition.guard.admit(own, policy, last)
-        for row, problem in refused.items():
-            if problem.kind == NOT_A_CLASS and not self.live:
-                raise LimitError(problem.reason)
-            if row != EARLIER:
-                kinds[row], own.labels[row] = REJECTED, NO_LABEL
-        used, _ = first_rows(own.labels, len(events.classes))
-        numbers[used] = partition.classes.number(map(events.classes.__getitem__, used))
-        labels = numbers[own.labels]
-        partition.counters.labels += int(np.count_nonzero(labels != NO_LABEL))
-        own = replace(own, labels=labels, classes=partition.classes.labels)
-        return own, events.problems | refused
-
-    def _watch(
-        self, result: Result, arrived: NDArray[np.int64], default: int, partition: Partition
-    ) -> None:
-        """Show the batch to the drift monitor. `arrived` is each event's own label."""
-        events, labelled = result.events, result.labelled
-        best = next(iter(result.scored.values())).best
-        outcomes = arrived != NO_LABEL, result.scored_at, labelled.labels, best, labelled.classes
-        traffic = Traffic(
-            events.table, result.rows, *outcomes, self.sparse, events.position, default
-        )
-        if len(events):
-            partition.monitor.observe(partition.counters.events + 1, traffic)
-
-    def _count(self, result: Result, counters: Counters) -> None:
-        events, best = result.events, next(iter(result.answers.values())).best
-        counters.events += len(events)
-        counters.tombstones += int(np.count_nonzero(events.kinds == TOMBSTONE))
-        counters.predicted += len(best)
-        counters.unanswered += int(np.count_nonzero(best == NO_LABEL))
-        for reject in result.rejects:
-            counters.reject(reject.kind)
-        self.diagnosis.add(events.names, result.rejects)
 
     def _run(
         self,
@@ -298,14 +263,11 @@ def _priors(model: Model) -> Mapping[Hashable, float]:
     return model.priors if isinstance(model.priors, Mapping) else {}
 
 
-def _labels_only(events: Events, foreign: NDArray[np.bool_]) -> Events:
-    kinds, labels, unused = (
-        events.kinds.copy(),
-        events.labels.copy(),
-        foreign & (events.kinds != LABEL),
-    )
-    kinds[unused], labels[unused] = REJECTED, NO_LABEL
-    return replace(events, kinds=kinds, labels=labels)
+def _traffic(result: Result, arrived: NDArray[np.bool_], default: int, sparse: bool) -> Traffic:
+    """What the drift monitor watches. `arrived` marks the events that brought a label."""
+    events, labelled, best = result.events, result.labelled, next(iter(result.scored.values())).best
+    outcomes = arrived, result.scored_at, labelled.labels, best, labelled.classes
+    return Traffic(events.table, result.rows, *outcomes, sparse, events.position, default)
 
 
 def _rejects(

@@ -110,9 +110,10 @@ class Waiting:
     def __bool__(self) -> bool:
         return any(self._buffers)
 
-    def is_full(self) -> bool:
+    def room(self) -> int:
+        """How many bytes the samples may take."""
         others = self.labels.size + self.learnt.size + self.dropped.size + self.held.size
-        return self.samples.size + others > MAX_BYTES
+        return max(0, MAX_BYTES - others)
 
     def positions(self) -> Iterator[tuple[str, int | None, int]]:
         """The topic, partition and offset of each record that still waits."""

@@ -90,7 +90,7 @@ def test_an_evicted_sample_gets_no_label_and_its_own_is_rejected():
 def test_a_waiting_sample_keeps_its_label_for_export_and_when_the_default_is_taken_away():
     stream = [record({"u": 1}, "a", 0), record({"label": "fraud"}, "a", 0)]
     done = run(stream, rules=FINE)
-    assert list(done.partition.waiting.positions()) == [("events", 0), ("events", 1)]
+    assert list(done.partition.waiting.positions()) == [("events", 0, 0), ("events", 0, 1)]
     done.processor.rules = Rules(max_wait=WAIT)
     done.feed([record({"u": 1}, time=time) for time in [0] * 30 + [10**9] * 30])
     assert done.model.counts == {"fraud": 1}

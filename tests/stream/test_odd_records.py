@@ -196,7 +196,6 @@ def test_a_live_processor_rejects_what_a_model_has_no_room_for():
         run(stream, QDA(), rules=Rules(max_new_features=16_000))
 
 
-@pytest.mark.xfail
 @pytest.mark.slow
 def test_words_past_the_limit_are_ignored_and_their_documents_learnt():
     documents = [

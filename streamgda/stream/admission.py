@@ -1,0 +1,67 @@
+"""Which of a batch's events may go on to the join, and as what."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgda.data.steps import NO_LABEL
+from streamgda.data.table import first_rows
+from streamgda.events.events import (
+    LABEL,
+    REJECTED,
+    SAMPLE,
+    TOMBSTONE,
+    UPDATE,
+    Events,
+    Problem,
+    read_id,
+)
+from streamgda.stream.guard import EARLIER, Policy
+from streamgda.stream.partition import Partition
+
+
+def admit(
+    events: Events,
+    partition: Partition,
+    policy: Policy,
+    last: bool,
+    foreign: NDArray[np.bool_] | None,
+) -> tuple[Events, dict[int, Problem]]:
+    """A copy of the events in the partition's classes, and why some cannot be used."""
+    kinds, codes, counters = events.kinds.copy(), events.labels.copy(), partition.counters
+    own = slice(None) if foreign is None else ~foreign
+    if events.changes is not None:
+        unnamed = _mark_updates(events, kinds)
+        kinds[unnamed] = REJECTED
+        counters.updates += len(unnamed)
+    if foreign is not None:
+        kinds[foreign & (kinds != LABEL)] = REJECTED
+    codes[kinds == REJECTED] = NO_LABEL
+    admitted = replace(events, kinds=kinds, labels=codes)
+    problems = partition.guard.admit(admitted, policy, last)
+    for row in problems.keys() - {EARLIER}:
+        kinds[row], codes[row] = REJECTED, NO_LABEL
+    problems |= events.problems
+    if foreign is not None:
+        problems = {n: why for n, why in problems.items() if n == EARLIER or not foreign[n]}
+    numbers = np.array([*map(partition.classes.find, events.classes), NO_LABEL])
+    if NO_LABEL in numbers[:-1]:
+        used, _ = first_rows(codes, len(events.classes))
+        numbers[used] = partition.classes.number(map(events.classes.__getitem__, used))
+    counters.events += len(kinds[own])
+    counters.labels += int(np.count_nonzero(codes[own] != NO_LABEL))
+    counters.tombstones += int(np.count_nonzero(kinds == TOMBSTONE))
+    return replace(admitted, labels=numbers[codes], classes=partition.classes.labels), problems
+
+
+def _mark_updates(events: Events, kinds: NDArray[np.int8]) -> list[int]:
+    """Make an update that has a label into that label, since its features may give it away.
+
+    Return the updates that name no row.
+    """
+    rows, ids = np.flatnonzero((events.changes == UPDATE) & (kinds == SAMPLE)), events.ids
+    kinds[rows[events.labels[rows] != NO_LABEL]] = LABEL
+    return [row for row in rows.tolist() if ids is None or read_id(ids[row]) is None]
