@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import compress, count, repeat
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
+from streamgda.events.blocks import Record
 from streamgda.events.decoder import Decoder
 from streamgda.events.events import (
     LABEL,
@@ -39,6 +41,7 @@ MAX_RECALLED_CELLS = 2**23
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
+_parts = attrgetter(*Record.__struct_fields__)  # a client's own records have the same attributes
 _Corrections = Mapping[int, list[tuple[Buffer, int, int]]]  # by row: where, which entry, its time
 
 
@@ -204,7 +207,7 @@ class Planner:
         """An entry that keeps the record, in case it becomes a dead letter."""
         events, time = self._events, max(self._stamps.item(row), self.join.now)
         [topic], [partition], [offset] = self._positions([row])
-        data = b"" if events.records is None else _encode(events.records[row])
+        data = b"" if events.records is None else _encode(Record(*_parts(events.records[row])))
         weight = events.weights.item(row)
         return Entry(time, topic, offset, weight, label, data, b"", partition, serial)
 

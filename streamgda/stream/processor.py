@@ -89,6 +89,11 @@ class Processor:
         """From now on answer with all that these partitions have learnt."""
         if not partitions:
             return
+        for partition in partitions[1:]:  # an older stream's parts may have other members
+            for name, part in partition.models.items():
+                if not part.samples and name in partitions[0].models:
+                    partition.models[name] = partitions[0].models[name].clone()
+                    partition.models[name].metadata = part.metadata
         self.version = stream_version(partitions)
         alone = len(partitions) == 1
         self.models = partitions[0].models if alone else merge_parts(partitions)

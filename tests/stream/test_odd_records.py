@@ -221,8 +221,10 @@ def test_the_bound_counts_all_that_waits(monkeypatch, load):
     del events
     done.partition.monitor.to_bytes()  # which lets go of the latest batches
     held, _ = tracemalloc.get_traced_memory()
+    done.partition.waiting = waiting.Waiting()
+    held -= tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert 0.4 * 2**21 < held < 1.2 * 2**21
+    assert 0.4 * 2**21 < held < 2**21
 
 
 @pytest.mark.parametrize("label", ["n/a", "c"])
