@@ -4,9 +4,19 @@ import argparse
 import os
 import platform
 
-from benchmarks import accuracy, batches, daemon, footprint, monitoring, replay, rows, schemas
+from benchmarks import (
+    accuracy,
+    batches,
+    daemon,
+    footprint,
+    labels,
+    monitoring,
+    replay,
+    rows,
+    schemas,
+)
 
-MODULES = [rows, batches, replay, monitoring, footprint, accuracy, daemon, schemas]
+MODULES = [rows, batches, replay, labels, monitoring, footprint, accuracy, daemon, schemas]
 
 
 def main():

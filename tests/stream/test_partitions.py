@@ -1,10 +1,16 @@
 """Several partitions behind shared serving models."""
 
+from pathlib import Path
+
+import msgspec
+import numpy as np
 import pytest
 
 from streamgda import LDA, QDA, AdaptiveGDA
+from streamgda.data.steps import NO_LABEL
 from streamgda.errors import ModelFileError, SettingsError
 from streamgda.events.fields import Fields
+from streamgda.stream.packing import repack, unpack
 from streamgda.stream.partition import Partition, merge_parts
 from streamgda.stream.processor import Processor, by_name
 from tests.stream.streams import (
@@ -18,6 +24,8 @@ from tests.stream.streams import (
     samples,
     taught,
 )
+
+SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def spread(model, pairs, count, size=10):
@@ -133,3 +141,43 @@ def test_a_restored_part_takes_the_settings_that_may_change():
     partition = run(labelled(pairs)).partition
     partition.configure(by_name([LDA(priors="uniform")]))
     assert_same_model(partition.models["lda"], taught(LDA(priors="uniform"), pairs))
+
+
+def test_a_partition_of_format_1_goes_on_beside_a_new_one():
+    """It has learnt 30 samples. Thirty more wait, and so do the labels "early" and "lost"."""
+    stored = msgspec.msgpack.decode((SAMPLES / "partition-v1.msgpack").read_bytes())
+    pairs, time, models = samples(60), 1_700_000_000_000, by_name([LDA(1.0), AdaptiveGDA()])
+    partition = Partition.from_bytes(stored["state"])
+    partition.waiting.restore(stored["journal"])
+    partition.configure(models)
+    processor = Processor(models, Fields("label"))
+    old, new = Run(processor, partition), Run(processor, processor.new_partition())
+    processor.serve([old.partition, new.partition])
+
+    old.feed(records(record({"label": y}, n, time) for n, (_, y) in enumerate(pairs[30:])))
+    losses = {name: score.log_loss for name, score in partition.scores.items()}
+    assert losses == pytest.approx(stored["log_loss"])
+    new.feed(records(labelled(pairs[:5])))
+    later = [record({"u": 0}, time=time + 10**10)] * 30
+    old.feed(records([record(pairs[0][0], "early", time), *later]))
+    assert [(offset, kind) for offset, kind, _ in old.rejects] == [(61, "no_sample")]
+    merged = merge_parts([old.partition, new.partition])
+    expected = taught(LDA(), [*pairs, *pairs[:5], (pairs[0][0], "a")])
+    for model in merged.values():
+        assert model.counts == expected.counts
+        assert model.means["a"] == pytest.approx(expected.means["a"])
+
+
+def test_a_model_with_more_voters_takes_the_votes_that_wait():
+    old, new = {"mix": 3, "majority": 0}, {"added": 1, "mix": 4, "majority": 0}
+    packed = np.array([[1, 0, 0.1, 0.2, 0.3, 0.9, 0.8, 0.7]])
+    moved = unpack(repack(packed, old, new), new)
+    assert [best.item() for best, _ in moved.values()] == [NO_LABEL, 1, 0]
+    assert moved["mix"][1].tolist() == [[[0.1, 0.9], [0.2, 0.8], [0.3, 0.7], [0, 0]]]
+
+
+def test_a_field_that_is_ignored_from_now_on_leaves_the_samples_that_wait():
+    done = run([{"id": 1, "u": 1, "leak": 5}])
+    later = Processor(done.partition.models, Fields("label", ignore=("leak",)))
+    Run(later, done.partition).feed(records([{"id": 1, "label": "a"}]))
+    assert (done.model.samples, done.model.features) == (1, ["u"])
