@@ -5,6 +5,7 @@ import time
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from streamgda.stream import waiting
 from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of
 
 MINUTE, DAY = 60_000, 86_400_000
@@ -121,3 +122,13 @@ def test_a_reset_of_the_offsets_moves_nothing(kafka):
     kafka.send(events[20:], partition=0)
     kafka.consume()
     assert_learnt(kafka.export(), events)
+
+
+def test_the_bound_on_waiting_samples_counts_their_predictions(kafka, monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_BYTES", 2_000_000)
+    known = [{"x": n % 1000 + n / 1e5, "label": f"class {n % 1000}"} for n in range(2000)]
+    kafka.send([*known, *({"id": f"waits {n}", "x": n} for n in range(2000))])
+    summary = kafka.consume("--model", "nb", "--learn-only")
+    assert 0 < summary["evicted"] < 2000
+    with kafka.open_state() as (store, _):
+        assert sum(map(len, store.restore([0])[0].waiting)) < waiting.MAX_BYTES
