@@ -18,17 +18,18 @@ import numpy as np
 
 from benchmarks.timing import show
 from consumers.kafka.clients import TopicPartition, open_consumer, open_producer
+from consumers.kafka.compacted import ensure_compacted
 from consumers.state.blobs import BlobWriter
 from consumers.state.formats import Origin, Snapshot
 from consumers.state.replicas import Replicas
-from consumers.state.store import TOPIC_CONFIGS, Checkpoint, SnapshotChain, Store
+from consumers.state.store import Checkpoint, SnapshotChain, Store
 from streamgda import LDA, QDA, AdaptiveGDA
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
 from streamgda.stream.processor import Processor
 from tests import datasets
 from tests.kafka.broker import Broker, NoBroker
-from tests.kafka.harness import CLIENTS, ROOT, STREAMGDA, Scene
+from tests.kafka.harness import CLIENTS, ROOT, STREAMGDA, Scene, label_of, sample_of
 
 PEERS = Path(__file__).with_name("peers")
 QUIX = ROOT / ".venv-quix"  # its pins do not fit ours
@@ -41,6 +42,12 @@ REPEATS = 3
 def events(count):
     rows = itertools.islice(itertools.cycle(datasets.samples(STREAM)), count)
     return ({"id": n, **x, "label": str(y)} for n, (x, y) in enumerate(rows))
+
+
+def clouds(count):
+    matrix, labels = datasets.clouds(count, 16, 10)
+    rows = zip(datasets.as_dicts(matrix.round(4)), labels.tolist(), strict=True)
+    return ({"id": n, **x, "label": f"class {y}"} for n, (x, y) in enumerate(rows))
 
 
 def on_a_broker(part):
@@ -88,10 +95,21 @@ def quix_python():
 
 @on_a_broker
 def throughput(kafka, size=MANY):
+    title = f"Records per CPU second on {size:,} of {STREAM} (targets: 0.75x the loop, 2x Quix)"
+    _compare(kafka, title, events, size, first=0)
+
+
+@on_a_broker
+def ten_classes(kafka, size=MANY // 2):
+    title = f"Records per CPU second on {size:,} of 16 features and 10 classes (target: 3x Quix)"
+    _compare(kafka, title, clouds, size, first=2)
+
+
+def _compare(kafka, title, stream, size, first):
     """Runs of two lengths part the cost of a record from that of starting."""
     topics = {FEW: f"{kafka.topic}-few", size: f"{kafka.topic}-many"}
     for count, topic in topics.items():
-        kafka.send(events(count), topic)
+        kafka.send(stream(count), topic)
 
     def ours(client, *flags):
         return lambda topic, name, _: daemon(kafka, topic, name, client, "--until-end", *flags)
@@ -109,6 +127,7 @@ def throughput(kafka, size=MANY):
         "consume --client confluent": ours("confluent"),
         "the same, --model adaptive": ours("confluent", "--model", "adaptive"),
     }
+    runs = dict(list(runs.items())[first:])
     seconds = {(label, count): [] for label in runs for count in topics}
     for _, label, count in itertools.product(range(REPEATS), runs, topics):
         name = secrets.token_hex(4)
@@ -116,7 +135,7 @@ def throughput(kafka, size=MANY):
         seconds[label, count].append(cpu_seconds(runs[label](topics[count], name, count)))
         assert kafka.size(f"{name}-predictions") == count, label
     rows = []
-    for n, label in enumerate(runs):
+    for n, label in enumerate(runs, first):
         few, many = (statistics.median(seconds[label, count]) for count in topics)
         rates = np.array([(size - FEW) / (many - few), size / many])
         if n in (0, 2):
@@ -125,7 +144,6 @@ def throughput(kafka, size=MANY):
             f"{rate:,.0f} ({rate / of:.2f}x)" for rate, of in zip(rates, peer_rates, strict=True)
         ]
         rows.append([label, *cells])
-    title = f"Records per CPU second on {size:,} of {STREAM} (targets: 0.75x the loop, 2x Quix)"
     show(title, ["", "running", "with start-up"], rows)
 
 
@@ -198,6 +216,25 @@ def _shared_run(kafka, client, count, size):
 
 
 @on_a_broker
+def keyed_apart(kafka, size=MANY // 4, partitions=4):
+    stream, rows = list(events(size)), []
+    cards = [b"%d" % (n % 997) for n in range(size)]
+    for every in (1, 100):
+        costs = []
+        for keys in (None, cards):
+            name = secrets.token_hex(4)
+            kafka.create(partitions, name, f"{name}-labels")
+            kafka.send(map(sample_of, stream), name, times=range(1, size + 1), keys=keys)
+            labels, times = map(label_of, stream[::every]), range(1000, size + 1000, every)
+            kafka.send(labels, f"{name}-labels", times=times)
+            flags = "--labels-topic", f"{name}-labels", "--until-end"
+            costs.append(cpu_seconds(daemon(kafka, name, name, "confluent", *flags)) / size)
+        rows.append([f"1 in {every}", *(f"{cost * 1e6:.1f}" for cost in costs)])
+    title = f"CPU µs a sample with late labels, on {partitions} partitions, with start-up"
+    show(title, ["labelled", "keys agree", "keyed apart"], rows)
+
+
+@on_a_broker
 def following(kafka):
     shapes = [(LDA, 8, 2), (AdaptiveGDA, 8, 2), (QDA, 54, 7), (LDA, 512, 100)]
     rows = []
@@ -220,7 +257,7 @@ def following(kafka):
 
 def _follow(kafka, processor, part, sample, partitions):
     name = secrets.token_hex(4)
-    topic = kafka.cluster.ensure(name, 1, TOPIC_CONFIGS)
+    topic = ensure_compacted(kafka.cluster, name, 1)
     with (
         contextlib.closing(open_producer(kafka.connection, 10**6)) as producer,
         contextlib.closing(
@@ -252,4 +289,4 @@ def _follow(kafka, processor, part, sample, partitions):
     return statistics.median(costs)
 
 
-PARTS = [throughput, latency, scaling, following]
+PARTS = [throughput, ten_classes, latency, scaling, keyed_apart, following]

@@ -68,7 +68,7 @@ class JobOptions:
     session_timeout: Annotated[float, _seconds("Until a silent worker is replaced.", 1)] = 15.0
     status_interval: Annotated[float, _seconds("Between status lines.", 1)] = 30.0
 
-    def build(self, model_digest: str | None) -> Job:
+    def build(self, model: ModelOptions) -> Job:
         predictions = self.predictions_topic or f"{self.group}-predictions"
         return Job(
             group=self.group,
@@ -80,8 +80,9 @@ class JobOptions:
             learn=not (self.predict_only or self.follow),
             follow=self.follow,
             beginning=Beginning(
-                read_start(self.start), _read_range(self.skip_labels), model_digest
+                read_start(self.start), _read_range(self.skip_labels), _digest(model)
             ),
+            given_settings=[name for name, value in vars(model).items() if value is not None],
             skip_gaps=self.skip_gaps,
             until_end=self.until_end,
             checkpoint_interval=self.checkpoint_interval,
@@ -118,7 +119,7 @@ def consume(
     as_json: AsJson = False,
 ) -> None:
     """Predict each event of a topic, and learn each label exactly once."""
-    job, connection, rules = work.build(_digest(model)), kafka.build(), rule.build()
+    job, connection, rules = work.build(model), kafka.build(), rule.build()
     registry = schemas.build()
     if job.follow and model != ModelOptions():
         raise SettingsError("--follow takes its models from that group: leave out model options")

@@ -13,7 +13,13 @@ from consumers.kafka.connection import Start
 from consumers.state.beginning import Beginning
 from consumers.state.formats import Origin
 from consumers.state.replicas import Replicas
-from consumers.state.settings import FIELD_CHOICES, model_conflicts, origin_conflicts, spell
+from consumers.state.settings import (
+    FIELD_CHOICES,
+    continued,
+    model_conflicts,
+    origin_conflicts,
+    spell,
+)
 from consumers.state.store import Store
 from streamgda.errors import SettingsError
 from streamgda.models.base import Model
@@ -22,6 +28,7 @@ from streamgda.stream.processor import Processor
 
 ANEW = "To start anew, use another --group"
 EXPORTED_FROM = "origin"  # the key, in an exported model's metadata, of its origin's id
+_DEFAULTS_OF_VERSION_1 = {"regularization": 1.0}
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +69,13 @@ class Proposal:
             skipped_labels=skipped,
         )
 
-    def settle(self, survey: Callable[[dict[TopicPartition, int]], None]) -> None:
-        """Begin the group if it is new, has learnt nothing or is rolled back. Else check it."""
+    def settle(
+        self, survey: Callable[[dict[TopicPartition, int]], None], given: Collection[str]
+    ) -> dict[str, Model]:
+        """Begin the group if it is new, has learnt nothing or is rolled back. Else check it.
+
+        Return the models to go on with. `given` names the settings that are no defaults.
+        """
         store, own, replicas = self._store, self.origin, Replicas(self._store)
         committed = self._cluster.committed(store.group)  # first, since they follow a snapshot
         store.catch_up()
@@ -81,7 +93,9 @@ class Proposal:
             survey({tp: own.start(tp) for topic in self._topics for tp in topic.topic_partitions})
             store.begin(own)
             replicas.refresh()
-        self.check(replicas)
+        upgraded = self.check(replicas).version == 1
+        fixed = {k: v for k, v in _DEFAULTS_OF_VERSION_1.items() if upgraded and k not in given}
+        return continued(replicas, self._models, fixed)
 
     def _replaces(self, stored: Origin, replicas: Replicas) -> bool:
         own = self.origin

@@ -43,8 +43,12 @@ def origin_conflicts(stored: Origin, own: Origin, free: Collection[str]) -> Iter
         yield "it did not leave out that range of labels"
 
 
+def _stored(replicas: Replicas) -> dict[str, Model]:
+    return {name: part for r in replicas.values() for name, part in r.partition.models.items()}
+
+
 def model_conflicts(replicas: Replicas, own: Mapping[str, Model]) -> Iterator[str]:
-    stored = {name: part for r in replicas.values() for name, part in r.partition.models.items()}
+    stored = _stored(replicas)
     if replicas and not stored.keys() & own.keys():
         yield (
             f"models was {spell([*replicas.serving()])} and is now {spell([*own])} "
@@ -57,6 +61,22 @@ def model_conflicts(replicas: Replicas, own: Mapping[str, Model]) -> Iterator[st
                 yield f"{setting} of {name} was {was} and is now {value}"
 
 
+def continued(
+    replicas: Replicas, own: Mapping[str, Model], fixed: Mapping[str, Any]
+) -> dict[str, Model]:
+    """The worker's models, made so that they merge with the group's, whenever those were made.
+
+    `fixed` holds settings for those that the group has, in place of the worker's own.
+    """
+    models, stored = dict(own), _stored(replicas)
+    for name, model in own.items():
+        if name in stored and not model.samples:
+            settings = {key: fixed.get(key, value) for key, value in model.settings.items()}
+            models[name] = stored[name].clone(settings)
+            models[name].metadata = model.metadata
+    return models
+
+
 class KeptModels:
     """A worker learns its own models, and any that another worker has lately asked for.
 
@@ -65,6 +85,7 @@ class KeptModels:
 
     def __init__(self, own: Mapping[str, Model]) -> None:
         self.own = own
+        self._reading = {"missing": next(iter(own.values())).settings["missing"]}
         self.asked: dict[str, float] = {}  # when each of the others was last asked for
         self._others: dict[str, Model] = {}
 
@@ -75,7 +96,7 @@ class KeptModels:
                 asked = now if name in serving else snapshot.asked.get(name, 0)
                 self.asked[name] = max(asked, self.asked.get(name, 0))
                 if name not in self._others and now - asked < GRACE_SECONDS:
-                    self._others[name] = partition.models[name].clone()
+                    self._others[name] = partition.models[name].clone(self._reading)
                     log.warning(
                         "the group also has the model %s: it is deleted once no worker has "
                         "named it in --model for %d minutes",

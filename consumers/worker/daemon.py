@@ -6,6 +6,7 @@ import gc
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
 from consumers.errors import DeniedError
 from consumers.kafka.clients import open_producer
@@ -29,6 +30,7 @@ from consumers.worker.survey import survey
 from consumers.worker.task import InputTopics
 from streamgda.errors import SettingsError
 from streamgda.models.base import Model
+from streamgda.models.catalogue import compile_kernels
 from streamgda.stream.partition import Partition
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ def run(
     followed: Store | None = None,
 ) -> list[Partition]:
     """Run a worker until it is stopped or done, and return its group's partitions."""
+    compile_kernels()  # first, or the group would wait for it
     topics = InputTopics([cluster.topic(name) for name in job.inputs], job.labels_topic)
     source = topics.widest
     state = _state_topic(job, cluster, source)
@@ -64,7 +67,8 @@ def run(
             proposal = Proposal(
                 cluster, store, topics.all, job.beginning, processor, job.labels_topic
             )
-            proposal.settle(lambda starts: survey(job, cluster, starts, models, new_processor))
+            check = partial(survey, job, cluster, models, new_processor)
+            models = proposal.settle(check, job.given_settings)
             checkpointer = SnapshotCheckpointer(
                 job, cluster, models, new_processor, store, proposal
             )
@@ -73,7 +77,7 @@ def run(
             tps = topics.topic_partitions
             starts = cluster.offsets_at(tps, job.beginning.start if is_new else "earliest")
             if is_new:
-                survey(job, cluster, starts, models, new_processor)
+                survey(job, cluster, models, new_processor, starts)
             checkpointer = OffsetCheckpointer(job, cluster, models, new_processor, followed, starts)
         outputs = Outputs(producer, source, predictions, dead_letters, size_limit)
         stop = stack.enter_context(stop_requests())

@@ -23,6 +23,7 @@ class Job:
     learn: bool
     follow: str | None
     beginning: Beginning
+    given_settings: list[str]  # the model options that are not left to their defaults
     skip_gaps: bool
     until_end: bool
     checkpoint_interval: float

@@ -23,9 +23,9 @@ _LEAST_WINDOW = 100
 def survey(
     job: Job,
     cluster: Cluster,
-    starts: Mapping[TopicPartition, int],
     models: Mapping[str, Model],
     new_processor: NewProcessor,
+    starts: Mapping[TopicPartition, int],
 ) -> None:
     """Raise if no stretch of the topics is of use. As a rule, the first one settles it."""
     beginnings, ends = cluster.beginnings(starts), cluster.ends(starts)
