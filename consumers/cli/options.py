@@ -134,6 +134,8 @@ class ModelOptions:
             MODELS[kind](**{name: value for name, value in settings.items() if name in takes[kind]})
             for kind in added
         ]
+        for model in models[len(saved) :] if saved else ():
+            model.read_like(saved[0])
         if set(held) <= set(kinds):
             models.sort(key=lambda model: kinds.index(model.kind) if kinds else 0)
         return by_name(models)

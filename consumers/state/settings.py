@@ -74,6 +74,8 @@ def continued(
             settings = {key: fixed.get(key, value) for key, value in model.settings.items()}
             models[name] = stored[name].clone(settings)
             models[name].metadata = model.metadata
+        elif name not in stored:
+            model.read_like(next(iter(stored.values())))
     return models
 
 

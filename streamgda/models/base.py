@@ -136,6 +136,11 @@ class Model(base.Classifier):
             )
         return twin
 
+    def read_like(self, other: Model) -> None:
+        """Have an empty model read declared codes as `other` does, which may be of format 1."""
+        members, exact_codes = self._state.recipe.members, other._state.rule.exact_codes
+        self._state = self._new_state(self.settings, members, exact_codes)
+
     def __getstate__(self) -> dict[str, Any]:
         state = self._carried(self._state, self.settings, copied=True)
         return vars(self) | {
