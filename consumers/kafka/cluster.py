@@ -115,9 +115,9 @@ class Cluster:
                 for tp, at in found.items()
             }
 
-    def committed(self, group: str) -> dict[TopicPartition, int]:
-        action = f"read the offsets of the group {group!r}"
-        found = self._ask(action, lambda admin: admin.committed(group))
+    def committed(self, group: str, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        action, wanted = f"read the offsets of the group {group!r}", list(tps)
+        found = self._ask(action, lambda admin: admin.committed(group, wanted))
         return {tp: offset for tp, offset in found.items() if offset >= 0}
 
     def _offsets(self, tps: Iterable[TopicPartition], when: int) -> dict[TopicPartition, int]:

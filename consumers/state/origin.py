@@ -77,11 +77,12 @@ class Proposal:
         Return the models to go on with. `given` names the settings that are no defaults.
         """
         store, own, replicas = self._store, self.origin, Replicas(self._store)
-        committed = self._cluster.committed(store.group)  # first, since they follow a snapshot
+        tps = [tp for topic in self._topics for tp in topic.topic_partitions]
+        committed = self._cluster.committed(store.group, tps)  # first, since they follow a snapshot
         store.catch_up()
         if stored := store.origin():
             replicas.refresh()
-        elif any(offset for tp, offset in committed.items() if tp.topic in own.starts):
+        elif any(committed.values()):
             raise StateError(
                 f"the group {store.group!r} has offsets, but its snapshot is gone from "
                 f"{store.topic.name}. Check --state-topic. {ANEW}"

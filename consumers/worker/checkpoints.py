@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from consumers.errors import StateError
@@ -224,7 +224,7 @@ class OffsetCheckpointer(Checkpointer):
             self._want(self._replicas.serving())
             self._renew_processor()
             self.serving = self._models
-        offsets, self.tasks = self._offsets(), {}
+        offsets, self.tasks = self._offsets(topics.topic_partitions), {}
         for number in numbers:
             partition = self._partitions.setdefault(number, self.processor.new_partition())
             partition.configure(self._models)
@@ -249,9 +249,9 @@ class OffsetCheckpointer(Checkpointer):
         return list(self._partitions.values())
 
     def others_reached(self, goal: Mapping[TopicPartition, int]) -> bool:
-        offsets = self._offsets()
+        offsets = self._offsets(goal)
         return all(offsets.get(tp, 0) >= goal[tp] for tp in goal if tp.partition not in self.tasks)
 
-    def _offsets(self) -> dict[TopicPartition, int]:
-        known = self._starts | self._cluster.committed(self._job.group)
+    def _offsets(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        known = self._starts | self._cluster.committed(self._job.group, tps)
         return known | {tp: max(at, known.get(tp, 0)) for tp, at in self._saved.items()}

@@ -73,8 +73,8 @@ def run(
                 job, cluster, models, new_processor, store, proposal
             )
         else:
-            is_new = not any(tp.topic in job.topics for tp in cluster.committed(job.group))
             tps = topics.topic_partitions
+            is_new = not cluster.committed(job.group, tps)
             starts = cluster.offsets_at(tps, job.beginning.start if is_new else "earliest")
             if is_new:
                 survey(job, cluster, models, new_processor, starts)

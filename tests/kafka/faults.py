@@ -151,7 +151,7 @@ class Group:
         ends = cluster.ends(cluster.topic(self.kafka.topic).topic_partitions)
 
         def is_saved():
-            saved = cluster.committed(self.kafka.group)
+            saved = cluster.committed(self.kafka.group, ends)
             return all(saved.get(tp, 0) >= end for tp, end in ends.items())
 
         wait_until(is_saved, "a checkpoint at the end")

@@ -16,6 +16,7 @@ from unittest import mock
 
 import numpy as np
 from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from consumers import cli
 from consumers.kafka.clients import open_producer
@@ -28,7 +29,7 @@ from streamgda.events.blocks import Record
 
 CLIENTS = ["kafka-python", "confluent"]
 ROOT = Path(__file__).resolve().parents[2]
-STREAMGDA = [sys.executable, "-c", "from consumers.cli import main; main()"]
+STREAMGDA = [sys.executable, "-X", "faulthandler", "-c", "from consumers.cli import main; main()"]
 PATIENCE = 120  # seconds; only a test that fails waits this long
 
 
@@ -140,7 +141,7 @@ class Process:
         def seen():
             running = self.popen.poll() is None
             found = self.log.count(text) >= times
-            assert found or running, self.log
+            assert found or running, f"exit code {self.popen.returncode}: {self.log}"
             return found
 
         wait_until(seen, repr(text))
@@ -226,7 +227,12 @@ class Scene:
         return sum(self.cluster.ends(found.topic_partitions).values()) if found else 0
 
     def committed(self, group=None):
-        return sum(self.cluster.committed(group or self.group).values())
+        def ask():
+            with contextlib.suppress(KafkaError), self.admin() as admin:
+                return admin.list_group_offsets({group or self.group: None})
+
+        (offsets,) = wait_until(ask, "the group's offsets").values()
+        return sum(at.offset for at in offsets.values())
 
     def wait_for_checkpoint(self, records, group=None):
         wait_until(lambda: self.committed(group) >= records, f"a checkpoint at {records}")

@@ -106,7 +106,8 @@ class Admin(Protocol):
     def offsets(self, tps: Sequence[TopicPartition], time: int) -> dict[TopicPartition, int]:
         """The first committed offset at or after a time, or -1."""
 
-    def committed(self, group: str) -> dict[TopicPartition, int]: ...
+    def committed(self, group: str, tps: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+        """Negative where the group has committed nothing."""
 
     def close(self) -> None: ...
 

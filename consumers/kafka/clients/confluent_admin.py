@@ -33,6 +33,12 @@ _REFUSALS = _UNSUPPORTED | {
 }
 
 
+def _translated(error: Any) -> BrokerError:
+    if error.code() in _DENIALS:
+        return DeniedError(error.str())
+    return (BrokerError if error.code() in _REFUSALS else UnavailableError)(error.str())
+
+
 class Admin:
     def __init__(self, connection: Connection) -> None:
         failures: list[Any] = []
@@ -46,7 +52,7 @@ class Admin:
             self.close()
             causes = refusals or [e for e in failures if e.code() != KafkaError._ALL_BROKERS_DOWN]
             raise connection.failure(causes[-1].str() if causes else None, bool(refusals))
-        self._failures = failures
+        self._connection, self._failures = connection, failures
 
     def _wait(self, answers: Mapping[Any, Any], harmless: Any = ()) -> dict[Any, Any]:
         """Each answer by its key, but for those whose error is harmless."""
@@ -58,10 +64,8 @@ class Admin:
             try:
                 results[key] = answer.result()
             except KafkaException as failure:
-                code, text = failure.args[0].code(), failure.args[0].str()
-                if code not in harmless:
-                    kind = BrokerError if code in _REFUSALS else UnavailableError
-                    raise (DeniedError if code in _DENIALS else kind)(text) from None
+                if failure.args[0].code() not in harmless:
+                    raise _translated(failure.args[0]) from None
         return results
 
     def describe(self, topic: str) -> tuple[str | None, int] | None:
@@ -97,10 +101,19 @@ class Admin:
         found = self._wait(asked)
         return {TopicPartition(tp.topic, tp.partition): at.offset for tp, at in found.items()}
 
-    def committed(self, group: str) -> dict[TopicPartition, int]:
-        wanted = [confluent_kafka.ConsumerGroupTopicPartitions(group)]
-        asked = self._client.list_consumer_group_offsets(wanted, request_timeout=_REQUEST_SECONDS)
-        found = self._wait(asked)[group].topic_partitions
+    def committed(self, group: str, tps: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+        # Through a consumer: the admin client crashes the process if the coordinator has moved.
+        settings = {"group.id": group, "enable.auto.commit": False}
+        wanted = [confluent_kafka.TopicPartition(*tp) for tp in tps]
+        with connect(confluent_kafka.Consumer, self._connection, settings) as consumer:
+            try:
+                found = consumer.committed(wanted, _REQUEST_SECONDS)
+            except KafkaException as failure:
+                notice = consumer.poll(0)  # a missing right shows only here
+                raise _translated(failure.args[0] if notice is None else notice.error()) from None
+        for tp in found:
+            if tp.error:
+                raise _translated(tp.error)
         return {TopicPartition(tp.topic, tp.partition): tp.offset for tp in found}
 
     def close(self) -> None:

@@ -104,9 +104,9 @@ class Admin:
         return {TopicPartition(*tp): at.offset for tp, at in found.items()}
 
     @_translated()
-    def committed(self, group: str) -> dict[TopicPartition, int]:
+    def committed(self, group: str, tps: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
         found = self._client.list_group_offsets({group: None})[group]
-        return {TopicPartition(*tp): at.offset for tp, at in found.items()}
+        return {TopicPartition(*tp): at.offset for tp, at in found.items() if tp in tps}
 
     def close(self) -> None:
         self._client.close()
