@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/python -m examples.demo
 
 demo-kafka: .venv/installed-dev
-	$(BIN)/python -m examples.demo_kafka
+	$(BIN)/python -m examples.demo_kafka $(THRESHOLD)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
@@ -34,8 +34,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/streamgda compile
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	$(BIN)/streamgda compile
 	touch $@ .venv/installed

@@ -10,10 +10,10 @@ RUN pip install --no-cache-dir --constraint constraints.txt '.[confluent,registr
 
 USER 10001
 WORKDIR /home/streamgda
-COPY examples/segments.py ./
-# Compile the models into the user's cache, so that a worker starts at once.
-RUN python segments.py segments.csv \
-    && streamgda replay segments.csv --target segment --json
+# Into the user's cache, so that a worker starts at once.
+RUN streamgda compile
+COPY examples/payments.py ./
+RUN python payments.py payments.jsonl
 
 ENTRYPOINT ["streamgda"]
 CMD ["--help"]

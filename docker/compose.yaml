@@ -1,4 +1,4 @@
-# docker compose -f docker/compose.yaml up --build --scale worker=3
+# The job of docs/fraud.md: docker compose -f docker/compose.yaml up --build --scale worker=3
 # No port is published: the broker has no login, so only these services can reach it.
 name: streamgda
 
@@ -8,10 +8,12 @@ x-streamgda: &streamgda
     dockerfile: docker/Dockerfile
   environment:
     STREAMGDA_BOOTSTRAP_SERVERS: kafka:9092
-    STREAMGDA_TOPIC: segments
-    STREAMGDA_GROUP: demo
+    STREAMGDA_CLIENT: confluent
+    STREAMGDA_TOPIC: payments
+    STREAMGDA_LABELS_TOPIC: chargebacks
+    STREAMGDA_GROUP: fraud
   depends_on:
-    topic:
+    topics:
       condition: service_completed_successfully
 
 services:
@@ -35,21 +37,28 @@ services:
       interval: 10s
       retries: 12
 
-  topic:
+  topics:
     image: *kafka
-    entrypoint: /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092
-    command: --create --if-not-exists --topic segments --partitions 4
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        create="/opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092 --create --if-not-exists"
+        $$create --topic payments --partitions 3
+        $$create --topic chargebacks --partitions 1
+        $$create --topic fraud-predictions --partitions 3
     depends_on:
       kafka:
         condition: service_healthy
 
   feeder:
     <<: *streamgda
-    command: produce segments.csv --rate 10
+    command: produce payments.jsonl --pace 1 --new-timestamps
 
   worker:
     <<: *streamgda
-    command: consume --target segment --model adaptive --client confluent --health-port 8000 --status-interval 5
+    command: >-
+      consume --target outcome --default-label fine --max-wait 8s
+      --threshold fraud=${THRESHOLD:-0.2} --health-port 8000 --status-interval 5
     restart: unless-stopped
     stop_grace_period: 30s
     deploy:
@@ -59,7 +68,19 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request as r; r.urlopen("http://127.0.0.1:8000/health")
+        - import urllib.request as r; r.urlopen("http://127.0.0.1:8000/ready")
+
+  alerts:
+    image: *kafka
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        /opt/kafka/bin/kafka-console-consumer.sh --bootstrap-server kafka:9092
+        --topic fraud-predictions --from-beginning
+        | while read -r line; do case $$line in *'"label":"fraud"'*) echo "$$line";; esac; done
+    depends_on:
+      topics:
+        condition: service_completed_successfully
 
 volumes:
   kafka:
