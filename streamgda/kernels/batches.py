@@ -57,6 +57,7 @@ def sum_residuals(chunk: Chunk) -> None:
 def screen_chunk(statistics: Statistics, chunk: Chunk) -> bool:
     """Follow the ranges through the rows. False at the first value that may be wild."""
     ranges, size = statistics.ranges, chunk.numbers.shape[1]
+    ranges.settled = True
     for row in range(len(chunk.numbers)):
         values = chunk.numbers[row] if chunk.in_order else statistics.sample.values
         for column in range(0 if chunk.in_order else size):

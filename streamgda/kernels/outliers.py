@@ -8,6 +8,7 @@ from streamgda.kernels.factors import column
 from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.moments import pool
 from streamgda.kernels.ranges import (
+    MATURE,
     add_value,
     clamp_bounds,
     count_outside,
@@ -84,6 +85,7 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
     ranges, sample = statistics.ranges, statistics.sample
     if not has_news(ranges, sample.values, sample.width):
         return
+    ranges.settled = statistics.samples >= MATURE
     for j in range(sample.features):
         value = sample.values[j]
         if is_news(ranges, j, value):

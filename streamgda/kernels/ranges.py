@@ -30,7 +30,9 @@ Range = tuple[float, float, float, float]  # the low, the high, the distinct val
 
 @kernel
 def range_of(ranges: Ranges, j: int) -> Range:
-    return ranges.levels[0, j], ranges.levels[LEVELS - 1, j], ranges.distinct[j], ranges.changes[j]
+    distinct = ranges.distinct[j]
+    changes = float(MATURE) if distinct == 1 and ranges.settled else ranges.changes[j]
+    return ranges.levels[0, j], ranges.levels[LEVELS - 1, j], distinct, changes
 
 
 @kernel

@@ -46,8 +46,8 @@ class Binding(Struct):
     vector_size: int = constant(int)  # negative unless the features are a vector's positions
     missing: Floats = array("m", keep="constant")  # numbers that mean missing
     # Rows mostly have the same key objects in the same order. By field: which came after it.
-    next_keys: int = constant(int)  # a list
-    next_entries: Integers = array("n", np.int64)
+    successors: Integers = array("n2", np.int64)  # that key, and its entry
+    held_keys: int = constant(int)  # a list that keeps those keys from being freed
     scratch: Integers = array("s", np.int64)
     declined: int = constant(int)
     none: int = constant(int)
@@ -69,7 +69,7 @@ def _number(binding: Binding, value: int) -> float:
     """Infinite if the value is no plain number."""
     kind, types = c.type_of(value), binding.types
     if kind == types[_FLOAT] or kind == types[_FLOAT64]:
-        return c.PyFloat_AsDouble(value)
+        return c.float_in(value)
     if kind == types[_INT] or kind == types[_INT64]:
         whole = c.PyLong_AsLongLongAndOverflow(value, address_of(binding.scratch) + 24)
         return float(whole) if binding.scratch[3] & 0xFFFFFFFF == 0 else math.inf
@@ -80,32 +80,38 @@ def _number(binding: Binding, value: int) -> float:
 
 @kernel
 def _read_dict(binding: Binding, x: int, learning: bool) -> bool:
-    statistics, scratch, types = binding.statistics, binding.scratch, binding.types
+    statistics, scratch, successors = binding.statistics, binding.scratch, binding.successors
     values, at, previous = statistics.sample.values, address_of(scratch), 0
-    scratch[0] = 0
+    scratch[0], float_type = 0, binding.types[_FLOAT]
     while c.PyDict_Next(x, at, at + 8, at + 16):
-        key, value, entry = scratch[1], scratch[2], binding.next_entries[previous]
-        if key != c.PyList_GetItem(binding.next_keys, previous):
-            if c.type_of(key) != types[_STR] and c.type_of(key) != types[_INT]:
-                return False  # its hash may be Python code
-            found = c.PyDict_GetItem(binding.names, key)
-            entry = c.PyLong_AsLongLong(found) if found else 0
-            binding.next_entries[previous] = entry
-            kept = key if found else binding.declined
-            c.PyList_SetItem(binding.next_keys, previous, c.new_reference(kept))
-        previous = entry & (len(binding.next_entries) - 1)
-        slot, number = (entry >> FIELD_BITS & _MASK) - 1, _number(binding, value)
+        key, value = scratch[1], scratch[2]
+        if key != successors[previous, 0] and not _look_up(binding, previous, key):
+            return False
+        entry = successors[previous, 1]
+        previous, slot = entry & len(successors) - 1, (entry >> FIELD_BITS & _MASK) - 1
+        number = c.float_in(value) if c.type_of(value) == float_type else _number(binding, value)
         if abs(number) > LARGEST:
             if not _read_category(binding, entry, value):
                 return False
             number = math.nan
-        elif slot < 0 and number == number:
-            if not (_read_category(binding, entry, value) or not (entry or learning)):
-                return False
-        elif not entry and learning and statistics.sparse:
-            return False
         if slot >= 0:
             values[slot] = number
+        elif not entry:
+            if learning and (number == number or statistics.sparse):
+                return False
+        elif number == number and not _read_category(binding, entry, value):
+            return False
+    return True
+
+
+@kernel
+def _look_up(binding: Binding, previous: int, key: int) -> bool:
+    if c.type_of(key) != binding.types[_STR] and c.type_of(key) != binding.types[_INT]:
+        return False  # its hash may be Python code
+    found = c.PyDict_GetItem(binding.names, key)
+    binding.successors[previous, 0] = key if found else 0
+    binding.successors[previous, 1] = c.PyLong_AsLongLong(found) if found else 0
+    c.PyList_SetItem(binding.held_keys, previous, c.new_reference(key))
     return True
 
 

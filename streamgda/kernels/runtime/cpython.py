@@ -5,9 +5,10 @@ An object is its address. None of these runs Python code for the built-in types 
 
 from __future__ import annotations
 
-from streamgda.kernels.runtime.language import CInt, external, kernel, word_at
+from streamgda.kernels.runtime.language import CInt, external, from_bits, kernel, word_at
 
 _TYPE_OFFSET = object.__basicsize__ - 8
+_FLOAT_OFFSET = float.__basicsize__ - 8
 STRIDES_AND_FORMAT = CInt(0x1C)
 # The words of a Py_buffer.
 BUFFER_WORDS, DATA, FLAGS_AND_AXES, FORMAT, SHAPE, STRIDES = 10, 0, 4, 5, 6, 7
@@ -16,6 +17,12 @@ BUFFER_WORDS, DATA, FLAGS_AND_AXES, FORMAT, SHAPE, STRIDES = 10, 0, 4, 5, 6, 7
 @kernel
 def type_of(value: int) -> int:
     return word_at(value + _TYPE_OFFSET)
+
+
+@kernel
+def float_in(value: int) -> float:
+    """Of a float, or of its subclass in NumPy."""
+    return from_bits(word_at(value + _FLOAT_OFFSET))
 
 
 @kernel

@@ -145,7 +145,7 @@ class ModelState:
         if not schema.class_slots:
             return  # so that making a model does not wait for the kernels
         size = 1 << (self.room.features + self.room.categorical).bit_length()
-        next_keys = [DECLINED] * size
+        held_keys = [None] * size
         table = AddressTable(
             rows.Binding,
             statistics=arena,
@@ -154,14 +154,14 @@ class ModelState:
             spellings=id(schema.spellings),
             vector_size=schema.vector_size,
             missing=np.array(schema.rule.missing_numbers, np.float64),
-            next_keys=id(next_keys),
-            next_entries=np.zeros(size, np.int64),
+            successors=np.zeros((size, 2), np.int64),
+            held_keys=id(held_keys),
             scratch=np.zeros(BUFFER_WORDS, np.int64),
             declined=id(DECLINED),
             none=id(None),
             types=_TYPES,
         )
-        owner = table.address, table, schema, next_keys  # keeps alive all that the table names
+        owner = table.address, table, schema, held_keys  # keeps alive all that the table names
         self.predict_row = rows.predict_row.bind(owner)
         self.weigh_row = rows.weigh_row.bind(owner)
         self.learn_row = rows.learn_row.bind(owner)
