@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self, cast
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -19,12 +21,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamgda.errors import BadValueError, SettingsError
 from streamgda.models import adaptive, lda, naive_bayes, qda
-from streamgda.models.base import Model
+from streamgda.models.base import Costs, Model
+from streamgda.models.core.settings import check_setting
 
 __all__ = ["LDA", "QDA", "AdaptiveGDA", "NaiveBayes"]
 
 # Text and gaps pass through to the model, which names the feature if a value is of no use.
-_AS_IT_IS = {"dtype": None, "ensure_all_finite": False}
+_AS_IT_IS = {"dtype": None, "ensure_all_finite": False, "accept_sparse": "csr"}
+_DENSE_CELLS = 2**22  # of a sparse matrix, made dense at one time
 Priors = Mapping[Any, float] | Sequence[float] | str | None
 
 
@@ -67,50 +71,83 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known = [] if afresh else [self.classes_]
         labels = unique_labels(y, *known, *([] if classes is None else [classes]))
         model = self._new_model(labels.tolist()) if afresh else self.model_
-        model.learn_many(X, y, weights if weights is None else np.asarray(weights))
+        weights = np.ones(len(y)) if weights is None else np.asarray(weights)
+        if sparse.issparse(X) and weights.shape == y.shape:
+            model = model.copy()  # so that an error in a later piece leaves nothing learnt
+            for rows in _pieces(X):
+                model.learn_many(X[rows].toarray(), y[rows], weights[rows])
+        else:
+            model.learn_many(X, y, weights)
         if not model.classes:
             raise BadValueError("every sample weight is zero, so there is nothing to learn")
         self.model_, self._labels = model, labels.astype(object) if y.dtype == object else labels
 
     def _new_model(self, labels: list[Any]) -> Model:
         settings = self.get_params()
-        priors, categorical = settings["priors"], settings["categorical"]
+        priors = settings["priors"]
+        settings.pop("n_components", None)
         if not isinstance(priors, Mapping | str | None):
             if len(priors) != len(labels):
                 raise SettingsError(f"there are {len(priors)} priors, but {len(labels)} classes")
             settings["priors"] = dict(zip(labels, priors, strict=True))
-        if categorical is not None:
-            positions = {name: i for i, name in enumerate(getattr(self, "feature_names_in_", ()))}
-            settings["categorical"] = [positions.get(name, name) for name in categorical]
-            if not set(settings["categorical"]) <= set(range(self.n_features_in_)):
-                raise SettingsError(f"categorical is {categorical!r}, but not all are columns")
+        positions = {name: i for i, name in enumerate(getattr(self, "feature_names_in_", ()))}
+        for setting in ("categorical", "text"):
+            if (names := check_setting(setting, settings[setting])) is not None:
+                settings[setting] = [positions.get(name, name) for name in names]
+                if not set(settings[setting]) <= set(range(self.n_features_in_)):
+                    raise SettingsError(f"{setting} is {names!r}, but not all are columns")
         return self._model_class(**settings)
 
-    def _rows(self, X: Any) -> Any:
+    def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "model_")
-        return validate_data(self, _uncast(X), reset=False, **_AS_IT_IS)
+        rows = validate_data(self, _uncast(X), reset=False, **_AS_IT_IS)
+        answer: Callable[[Any], Any] = getattr(self.model_, method)
+        if not sparse.issparse(rows):
+            return answer(rows)
+        return np.concatenate([answer(rows[piece].toarray()) for piece in _pieces(rows)])
 
     def _by_sorted_class(self, answers: NDArray[Any], blank: float) -> NDArray[Any]:
         columns = np.full((len(answers), len(self.classes_)), blank)
         columns[:, np.searchsorted(self.classes_, self.model_.classes)] = answers
         return columns
 
+    def _by_class_and_column(self, vectors: Mapping[Any, Any], blank: float) -> NDArray[Any]:
+        cells = np.full((self.n_features_in_, len(vectors)), blank)
+        cells[cast(list[int], self.model_.features)] = np.transpose([*vectors.values()])
+        return self._by_sorted_class(cells, blank).T
+
     def predict(self, X: Any) -> Any:
-        rows = self._rows(X)
-        return self.model_.predict_many(rows).astype(self.classes_.dtype)
+        return self._ask("predict_many", X).astype(self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Any:
-        rows = self._rows(X)
-        return self._by_sorted_class(self.model_.predict_proba_many(rows), 0.0)
+        return self._by_sorted_class(self._ask("predict_proba_many", X), 0.0)
 
     def predict_log_proba(self, X: Any) -> Any:
-        rows = self._rows(X)
-        return self._by_sorted_class(self.model_.predict_log_proba_many(rows), -np.inf)
+        return self._by_sorted_class(self._ask("predict_log_proba_many", X), -np.inf)
+
+    @property
+    def means_(self) -> Any:
+        """(classes, columns), with NaN for a column that is not numeric."""
+        return self._by_class_and_column(self.model_.means, np.nan)
+
+    @property
+    def priors_(self) -> Any:
+        return self._by_sorted_class(np.array([[*self.model_.class_priors.values()]]), 0.0)[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+def _pieces(matrix: Any) -> list[slice]:
+    size = max(_DENSE_CELLS // matrix.shape[1], 256)
+    return [slice(start, start + size) for start in range(0, matrix.shape[0], size)]
+
+
+def _two_as_one(by_class: NDArray[Any]) -> Any:
+    """With two classes, scikit-learn gives the second's figures less the first's."""
+    return by_class[1:] - by_class[:1] if len(by_class) == 2 else by_class
 
 
 def _uncast(X: Any) -> Any:
@@ -131,12 +168,17 @@ def _uncast(X: Any) -> Any:
 class _SingleEstimator(_Estimator):
     def __init__(
         self,
-        regularization: float = 1.0,
+        regularization: float | str = "auto",
         alpha: float = 1.0,
         ddof: float = 1,
         priors: Priors = None,
         half_life: float | None = None,
         categorical: Sequence[Hashable] | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
     ) -> None:
         self.regularization = regularization
         self.alpha = alpha
@@ -144,6 +186,11 @@ class _SingleEstimator(_Estimator):
         self.priors = priors
         self.half_life = half_life
         self.categorical = categorical
+        self.text = text
+        self.missing = missing
+        self.outliers = outliers
+        self.costs = costs
+        self.thresholds = thresholds
 
 
 class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator):  # type: ignore[misc]
@@ -156,17 +203,80 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator): 
     _model_class = lda.LDA
     model_: lda.LDA
 
+    def __init__(
+        self,
+        regularization: float | str = "auto",
+        alpha: float = 1.0,
+        ddof: float = 1,
+        priors: Priors = None,
+        half_life: float | None = None,
+        categorical: Sequence[Hashable] | None = None,
+        n_components: int | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
+    ) -> None:
+        shared = regularization, alpha, ddof, priors, half_life, categorical
+        super().__init__(*shared, text, missing, outliers, costs, thresholds)
+        self.n_components = n_components
+
+    def _new_model(self, labels: list[Any]) -> Model:
+        wanted = self.n_components
+        if wanted is not None and not (
+            isinstance(wanted, Integral) and 0 < wanted <= self.n_features_in_
+        ):
+            raise SettingsError(f"n_components is {wanted!r}; it must be from 1 to the columns")
+        return super()._new_model(labels)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`partial_fit` may yet see more classes, and so cannot check `n_components` this far."""
+        if isinstance(self.n_components, Integral) and 0 < len(np.unique(y)) <= self.n_components:
+            raise SettingsError(f"n_components is too large for {len(np.unique(y))} class(es)")
+        return super().fit(X, y, sample_weight)
+
     def transform(self, X: Any) -> Any:
-        rows = self._rows(X)
-        return self.model_.transform_many(rows)
+        return self._ask("transform_many", X)[:, : self.n_components]
+
+    def decision_function(self, X: Any) -> Any:
+        """`X @ coef_.T + intercept_` for complete numeric rows, and it takes the others too."""
+        logs = self._ask("predict_log_proba_many", X)
+        priors, _, at_centre, _ = self._linear_scores()
+        # Weighted by the priors, the linear scores' mean is the same for every row.
+        scores = self._by_sorted_class(
+            logs + (at_centre @ priors - logs @ priors)[:, None], -np.inf
+        )
+        return _two_as_one(scores.T)[0] if scores.shape[1] == 2 else scores
+
+    def _linear_scores(self) -> tuple[Any, Any, Any, Any]:
+        """The priors, the slopes and values of the scores at the mean of all classes, and it."""
+        model = self.model_
+        logs = np.array([*model.predict_log_proba_one(dict.fromkeys(model.features)).values()])
+        priors = np.exp(logs)
+        means, slopes = (np.array([*one.values()]) for one in (model.means, model.coefficients))
+        centre = priors @ means
+        slopes -= priors @ slopes
+        return priors, slopes, logs - 0.5 * (slopes * (means - centre)).sum(axis=1), centre
+
+    @property
+    def coef_(self) -> Any:
+        return _two_as_one(
+            self._by_class_and_column(dict(enumerate(self._linear_scores()[1])), 0.0)
+        )
+
+    @property
+    def intercept_(self) -> Any:
+        _, slopes, at_centre, centre = self._linear_scores()
+        return _two_as_one(self._by_sorted_class((at_centre - slopes @ centre)[None], -np.inf)[0])
 
     @property
     def explained_variance_ratio_(self) -> Any:
-        return self.model_.explained
+        return self.model_.explained[: self.n_components]
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.model_.explained)
+        return len(self.explained_variance_ratio_)
 
 
 class QDA(_SingleEstimator):
@@ -176,7 +286,7 @@ class QDA(_SingleEstimator):
 
     def __init__(
         self,
-        regularization: float = 1.0,
+        regularization: float | str = "auto",
         alpha: float = 1.0,
         ddof: float = 1,
         priors: Priors = None,
@@ -184,8 +294,14 @@ class QDA(_SingleEstimator):
         categorical: Sequence[Hashable] | None = None,
         shrinkage: float = 0.0,
         tails: float | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
     ) -> None:
-        super().__init__(regularization, alpha, ddof, priors, half_life, categorical)
+        shared = regularization, alpha, ddof, priors, half_life, categorical
+        super().__init__(*shared, text, missing, outliers, costs, thresholds)
         self.shrinkage = shrinkage
         self.tails = tails
 
@@ -202,7 +318,19 @@ class AdaptiveGDA(_Estimator):
     _model_class = adaptive.AdaptiveGDA
 
     def __init__(
-        self, priors: Priors = None, categorical: Sequence[Hashable] | None = None
+        self,
+        priors: Priors = None,
+        categorical: Sequence[Hashable] | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
     ) -> None:
         self.priors = priors
         self.categorical = categorical
+        self.text = text
+        self.missing = missing
+        self.outliers = outliers
+        self.costs = costs
+        self.thresholds = thresholds

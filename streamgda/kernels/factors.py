@@ -73,5 +73,5 @@ def mask_columns(statistics: Statistics, memory: Memory) -> None:
         if factors.source[c] < 0:
             f = statistics.categories.feature_of[-1 - factors.source[c]]
             memory.masked[c] = not is_factor(factors, f)
-            set_floor(memory, c, 1.0, 1 / 12)
+            set_floor(memory, c, 1.0, 1.0, 1 / 12)
             rescale(memory, c)

@@ -183,8 +183,11 @@ def follow_range(statistics: Statistics, j: int) -> None:
     step = math.inf if 1 < count < LEVELS else 0.0
     for level in range(1, count):
         step = min(step, levels[level, j] - levels[level - 1, j])
+    grain = (
+        min(levels[HALF - 1, j] - low, high - levels[HALF, j]) if count == LEVELS else high - low
+    )
     span = 0.0 if ranges.estimated else high - low
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
         # Sheppard's variance of a value that was rounded to this step.
-        set_floor(memory, column(statistics, memory, j), span, step * step / 12)
+        set_floor(memory, column(statistics, memory, j), span, grain, step * step / 12)

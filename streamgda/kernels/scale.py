@@ -88,15 +88,17 @@ def rescale(memory: Memory, j: int) -> None:
         memory.active += int(scale > 0) - int(memory.scale[j] > 0)
         memory.rescaled = True
         memory.scale[j] = scale
-        set_floor(memory, j, memory.span[j], memory.floor[j])
+        set_floor(memory, j, memory.span[j], memory.grain[j], memory.floor[j])
 
 
 @kernel
-def set_floor(memory: Memory, j: int, span: float, floor: float) -> None:
+def set_floor(memory: Memory, j: int, span: float, grain: float, floor: float) -> None:
+    """A long tail is spiky too, but values crowd at its near end, and so it lends little."""
     scale = memory.scale[j]
-    borrowed = scale if span * span > SPIKY**2 * scale else 0.0
+    borrowed = min(scale, 16 * grain * grain) if span * span > SPIKY**2 * scale else 0.0
     memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
-    memory.span[j], memory.floor[j], memory.borrowed[j] = span, floor, borrowed
+    memory.span[j], memory.grain[j] = span, grain
+    memory.floor[j], memory.borrowed[j] = floor, borrowed
 
 
 @kernel

@@ -138,6 +138,7 @@ class Memory(Struct):
     drift_high: Floats = array("d", blank=2)
     masked: Integers = array("d", np.int64)  # the column of a category that goes by counts
     span: Floats = array("d")
+    grain: Floats = array("d")  # how far apart its outermost values lie, at the denser end
     floor: Floats = array("d")  # added to the variance of a feature with few values
     borrowed: Floats = array("d")  # added to that of a class in which a spiky one has not varied
     # Sums over the classes, kept only once the data is uneven.

@@ -3,12 +3,15 @@
 import datetime
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.datasets import load_iris
+from scipy import sparse
+from sklearn.datasets import load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamgda
@@ -18,7 +21,8 @@ from streamgda.sklearn import LDA, QDA, AdaptiveGDA, NaiveBayes
 def expected_failures(estimator):
     if not isinstance(estimator, AdaptiveGDA):
         return {}
-    return {"check_sample_weight_equivalence_on_dense_data": "a repeated row ages the others twice"}
+    checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    return dict.fromkeys(checks, "a repeated row ages the others twice")
 
 
 @parametrize_with_checks(
@@ -94,3 +98,42 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was():
     with pytest.raises(ValueError, match="finite"):
         estimator.fit([[np.inf], [0]], [0, 1])
     assert estimator.score(X, y) == 0.98
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_lda_has_the_attributes_and_scores_of_scikit_learns(classes):
+    X, y = load_wine(return_X_y=True)
+    X, y = X[y < classes][::-1], y[y < classes][::-1]
+    ours = LDA(regularization=0, alpha=0, ddof=0, n_components=1).fit(X, y)
+    peer = LinearDiscriminantAnalysis(n_components=1).fit(X, y)
+    for name in ("coef_", "intercept_", "means_", "priors_", "explained_variance_ratio_"):
+        np.testing.assert_allclose(
+            getattr(ours, name), getattr(peer, name), rtol=1e-6, err_msg=name
+        )
+    np.testing.assert_allclose(ours.decision_function(X), peer.decision_function(X), atol=1e-7)
+    np.testing.assert_allclose(abs(ours.transform(X)), abs(peer.transform(X)), atol=1e-7)
+    with pytest.raises(ValueError, match="n_components"):
+        LDA(n_components=classes).fit(X, y)
+
+
+@pytest.mark.slow
+def test_a_sparse_matrix_is_never_dense_as_a_whole():
+    rng = np.random.default_rng(0)
+    X, y = sparse.random_array((40_000, 1000), density=0.005, rng=rng), np.arange(40_000) % 3
+    tracemalloc.start()
+    estimator = NaiveBayes().fit(X, y)
+    chances = estimator.predict_proba(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 40_000 * 1000 / 3
+    dense = X.toarray()
+    np.testing.assert_allclose(chances[-99:], NaiveBayes().fit(dense, y).predict_proba(dense[-99:]))
+
+
+def test_text_and_thresholds_reach_the_model():
+    frame = pd.DataFrame({"size": [1, 2, 1, 2], "body": ["win cash", "cash now", "hi mum", "hi"]})
+    estimator = LDA(text=["body"]).fit(frame, list("sshh"))
+    assert estimator.predict(frame).tolist() == list("sshh")
+    assert set(
+        estimator.set_params(thresholds={"s": 0}).fit(frame, list("sshh")).predict(frame)
+    ) == {"s"}

@@ -1,0 +1,171 @@
+"""Sentinels, spikes, jumps of level and nearly constant features, at default settings."""
+
+import numpy as np
+import pytest
+
+from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
+from streamgda.errors import DataWarning
+from tests.datasets import NUMERIC_STREAMS, arrays, as_dicts, clouds
+from tests.models.support import TEXTBOOK, all_models, assert_same_answers, single_models, taught
+
+pytestmark = pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+
+
+def accuracy(model, matrix, labels, start=0):
+    return 100 * np.mean((model.progressive_many(matrix, labels) == labels)[start:])
+
+
+@all_models
+@pytest.mark.parametrize("row", [0, 1, 2, 5, 2000])
+@pytest.mark.parametrize("value", [999_999, -12_345.6])
+def test_one_wild_cell_changes_nothing_and_is_noted(kind, row, value):
+    matrix, labels = clouds(6000, 4, 2)
+    clean, model = accuracy(kind(), matrix, labels), kind()
+    matrix[row, 1] = value
+    with pytest.warns(DataWarning, match="wild values of 1 ") as seen:
+        assert accuracy(model, matrix, labels) == pytest.approx(clean, abs=0.5)
+    assert (model.wild_values, len(seen), len(model.notes)) == ({1: 1}, 1, 1)
+    assert max(abs(mean[1]) for mean in model.means.values()) < 3
+
+
+@single_models
+def test_rows_batches_and_replay_leave_out_the_same_values(kind):
+    matrix, labels = clouds(900, 3, 3)
+    matrix[[1, 400], 0], matrix[700] = 1e7, -9999
+    rows, by_batch, replayed = as_dicts(matrix), kind(), kind()
+    by_row = taught(kind(), rows, labels.tolist())
+    by_batch.learn_many(rows, labels)
+    replay(zip(rows, labels.tolist(), strict=True), replayed)
+    for model in (by_batch, replayed):
+        assert_same_answers(model, by_row, rows[395:405])
+        assert list(model.wild_values.values()) == [3, 1, 1]
+    expected = [[*by_batch.predict_proba_one(x).values()] for x in rows]
+    np.testing.assert_allclose(by_batch.predict_proba_many(rows), expected, atol=1e-9)
+
+
+@all_models
+@pytest.mark.parametrize("seed", range(4))
+def test_a_code_in_one_cell_of_twenty_is_as_good_as_a_gap(kind, seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=2000)
+    values, gaps = rng.normal(20 + 3 * labels, 0.5)[:, None], rng.random((2000, 1)) < 0.05
+    gaps[:seed] = True
+    expected = accuracy(kind(), np.where(gaps, np.nan, values), labels)
+    coded = np.where(gaps, -888, values)
+    assert accuracy(kind(), coded, labels) == pytest.approx(expected, abs=0.7)
+    assert accuracy(kind(missing=[-888]), coded, labels) == expected
+
+
+@pytest.mark.slow
+@all_models
+@pytest.mark.parametrize("name", NUMERIC_STREAMS)
+@pytest.mark.parametrize("code", [-999, 999_999])
+def test_a_sentinel_in_one_cell_of_a_thousand_costs_under_half_a_point(kind, name, code):
+    matrix, labels = (part[:25_000] for part in arrays(name))
+    dirty = np.where(np.random.default_rng(0).random(matrix.shape) < 0.001, code, matrix)
+    assert accuracy(kind(), dirty, labels) > accuracy(kind(), matrix, labels) - 0.5
+
+
+@single_models
+@pytest.mark.parametrize("settings", [{"outliers": "keep"}, TEXTBOOK])
+def test_plain_statistics_on_request(kind, settings):
+    matrix, labels = clouds(100, 2, 1)
+    matrix[50, 0] = 1e6
+    model = taught(kind(**settings), matrix, labels)
+    np.testing.assert_allclose(model.covariances[0].diagonal(), matrix.var(axis=0, ddof=1))
+    assert model.notes == []
+
+
+@all_models
+def test_a_lasting_jump_is_learnt(kind):
+    matrix, labels = clouds(5000, 4, 3)
+    clean = accuracy(kind(), matrix, labels, start=4000)
+    matrix[3000:] += 5000
+    model = kind()
+    assert accuracy(model, matrix, labels, start=4000) > clean - 3
+    assert "the level of 0, 1, 2 and others has moved" in model.notes[-1]
+
+
+@all_models
+@pytest.mark.parametrize("spread", [0, 1, 1e4])
+def test_a_distant_new_class_is_learnt_from_its_first_sample(kind, spread):
+    matrix, labels = clouds(300, 2, 2)
+    far = np.random.default_rng(0).normal(1e6, spread, (30, 2))
+    model = taught(kind(), [*matrix, far[0]], [*labels.tolist(), "far"])
+    assert kind is AdaptiveGDA or model.predict_one(far[1]) == "far"
+    taught(model, far[1:], ["far"] * 29)
+    np.testing.assert_allclose(model.means["far"], far.mean(axis=0))
+    assert (model.predict_one(far[0]), model.wild_values) == ("far", {})
+
+
+@single_models
+def test_a_new_class_recovers_from_a_wild_first_sample(kind):
+    matrix, labels = clouds(300, 2, 2)
+    model = taught(kind(), [*matrix, [1e6, 0.0], *matrix[:20]], [*labels.tolist(), *"c" * 21])
+    assert model.means["c"][0] == pytest.approx(matrix[:20, 0].mean())
+    assert model.covariances["c"][0, 0] < 1.01 * matrix[:20, 0].var(ddof=1)
+
+
+@single_models
+def test_wild_values_that_one_class_has_still_tell_it(kind):
+    rng = np.random.default_rng(0)
+    labels = (rng.random(4000) < 0.1).astype(int)
+    values = np.where(labels * (rng.random(4000) < 0.3), -5e4, rng.normal(size=4000))
+    model = kind()
+    model.learn_many(values[:, None], labels)
+    assert (model.predict_one([-5e4]), model.predict_one([0.0])) == (1, 0)
+
+
+@single_models
+@pytest.mark.parametrize("small_first", [True, False])
+def test_a_shard_too_small_to_tell_does_not_spoil_a_merge(kind, small_first):
+    matrix, labels = clouds(500, 2, 2)
+    large = taught(kind(), matrix, labels.tolist())
+    small = taught(kind(), [[0.5, 0.0], [7e4, 1.0], [0.1, 0.5]], [0, 0, 1])
+    before = large.covariances[0]
+    merged = small.merge(large) if small_first else large.merge(small)
+    np.testing.assert_allclose(merged.covariances[0], before, atol=0.05)
+
+
+@single_models
+@pytest.mark.parametrize("draw", ["normal", "exponential", "lognormal", "poisson"])
+def test_ordinary_values_are_never_wild(kind, draw):
+    model = kind()
+    model.learn_many(getattr(np.random.default_rng(0), draw)(size=(2000, 60)), np.arange(2000) % 3)
+    assert model.wild_values == {}
+
+
+def test_a_wild_sample_is_still_novel():
+    model = taught(QDA(), *clouds(200, 2, 2))
+    assert model.novelty_one([1e6, 0.0]) > 1e5
+
+
+@all_models
+@pytest.mark.parametrize("rare", [[1], [1, 2, 7], np.linspace(0.3, 9, 12)])
+def test_a_column_that_is_nearly_always_zero_does_not_decide(kind, rare):
+    matrix, labels = clouds(7000, 3, 2, separation=0.5)
+    flags = np.zeros((7000, 1))
+    flags[np.flatnonzero(labels == 0)[5 : 5 + 100 * len(rare) : 100], 0] = rare
+    found = accuracy(kind(), np.hstack([matrix, flags]), labels)
+    assert found > accuracy(kind(), matrix, labels) - 0.5
+
+
+@pytest.mark.parametrize("kind", [QDA, NaiveBayes])
+def test_a_class_that_is_always_zero_is_told_from_one_with_a_long_tail(kind):
+    labels = np.arange(4000) % 2
+    amounts = labels * np.random.default_rng(0).lognormal(size=4000)
+    assert accuracy(kind(), amounts[:, None], labels, start=2000) > 94
+
+
+@all_models
+@pytest.mark.parametrize("asked", [1e-9, 3e-8, 1e-6])
+def test_a_tiny_blip_does_not_outvote_real_evidence(kind, asked):
+    rng, labels = np.random.default_rng(0), ["a", "b"] * 500
+    rows = [{"x": rng.normal(6 * (y == "b")), "blip": 0.0} for y in labels]
+    rows[100]["blip"] = 1e-9
+    assert taught(kind(), rows, labels).predict_one({"x": 6.0, "blip": asked}) == "b"
+
+
+@pytest.mark.parametrize(("kind", "least"), [(QDA, 68), (NaiveBayes, 65), (LDA, 65)])
+def test_covertypes_flags(kind, least):
+    assert accuracy(kind(), *arrays("covertype")) > least
