@@ -27,6 +27,7 @@ Category = str | bool
 MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"})
 _BOOLEAN_TEXT = {"true": True, "false": False}
 _LETTERED_CODE = re.compile(r"e\d|inf")  # programs print an exponent with its sign
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER_TYPES = (float, int, numbers.Real, Decimal)
 _EXACT = 2**53  # up to here a float holds every whole number
 
@@ -108,7 +109,13 @@ PLAIN_RULE = ValueRule()
 
 
 def _tidy(text: str) -> str:
-    return str(unicodedata.normalize("NFC", text.strip()))
+    return str(unicodedata.normalize("NFC", _storable(text).strip()))
+
+
+def _storable(text: str) -> str:
+    if not text.isascii() and _SURROGATE.search(text):
+        raise BadValueError(f"{reprlib.repr(text)} is not Unicode text: it has a lone surrogate")
+    return text
 
 
 def is_missing_text(text: str) -> bool:
@@ -197,7 +204,7 @@ def read_label(raw: Any, name: str = "label") -> Hashable | None:
 def _read_text(name: Hashable, value: Any) -> str | None:
     if not isinstance(value, str):
         value = plain(value) if isinstance(value, bytes) else read_value(name, value, declared=True)
-    return None if value is None else str(value).strip() or None
+    return None if value is None else _storable(str(value)).strip() or None
 
 
 def _read_real(name: Hashable, value: Any, declared: bool) -> float | str | None:

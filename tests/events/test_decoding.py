@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamgda import LDA, NaiveBayes
+from streamgda import LDA, NaiveBayes, replay
 from streamgda.errors import SettingsError
 from streamgda.events.fields import Fields
 from tests.stream.streams import assert_same_model, labelled, record, run, samples, taught
@@ -170,3 +170,8 @@ def test_sparse_events_match_the_model_fed_by_hand(size):
     pairs = [({k: v for k, v in x.items() if k != "plan"}, y) for x, y in samples(60, gaps=0.4)]
     done = run(labelled(pairs), NaiveBayes(sparse=True), size=size)
     assert_same_model(done.model, taught(NaiveBayes(sparse=True), pairs))
+
+
+def test_text_that_cannot_be_stored_is_rejected_from_a_dict_too():
+    done = replay([{"id": 1, "x": "\ud800"}, {"x": 1, "label": "\ud800"}, GOOD])
+    assert [reject.kind for reject in done.rejects] == ["bad_value", "bad_label"]
