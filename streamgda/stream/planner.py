@@ -57,7 +57,7 @@ class Planner:
         self._events, self._partition, self._decoder = events, partition, decoder
         self._waiting, self._default = partition.waiting, default
         self.join = Join(partition.waiting, partition.counters, rules, default)
-        self._most = max(len(events), MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
+        self._most = max(len(events), 1, MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
         self._fresh: dict[int, Entry] = {}  # by row, this batch's samples that may wait
         self._doubted = -1  # the row of a sample that the guard doubts
         timed = events.times is not None and (events.records is not None or default != NO_LABEL)
@@ -81,8 +81,8 @@ class Planner:
         else:
             clock.skip(self._stamps[is_sample])
         if last:
-            if self._default != NO_LABEL and clock.is_stopped:  # no other end would ever come
-                join.expire(inf, self._most)
+            endless = self._default != NO_LABEL and clock.is_stopped  # no other end would come
+            join.expire(inf if endless else join.now - join.wait, self._most)
             join.expire_labels(inf)
 
     def missed_any(self) -> bool:
@@ -138,6 +138,7 @@ class Planner:
             rows, passed = mine.nonzero()[0], mine.cumsum()
             times, found = clock.advance(self._stamps[rows], self.join.wait / 100)
             nows, serials[rows] = np.maximum(nows, times[passed]), np.arange(first, clock.count)
+            self.join.now = max(self.join.now, times.item(0))
             for shown_by, wrong, time in found:
                 corrections[rows.item(shown_by - first)].append((buffer, wrong, time))
         return nows, serials, corrections

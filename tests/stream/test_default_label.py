@@ -153,3 +153,13 @@ def test_a_column_that_starts_as_the_default_may_change_while_its_row_waits():
     done = run(stream, rules=FINE)
     assert done.model.counts == {"fine": 300 - WAIT - LOOKAHEAD, "fraud": 1}
     assert (done.model.means["fraud"][-1], done.counters.updates) == (20, 2)
+
+
+def test_waits_that_end_together_are_learnt_in_batches_of_bounded_size(monkeypatch):
+    monkeypatch.setattr("streamgda.stream.planner.MAX_RECALLED_CELLS", 0)
+    stream = [record({"u": n}, n, 0) for n in range(500)] + [record({"label": "fraud"}, 7, 0)]
+    later = records(record({"u": 0}, f"later {n}", 10**9) for n in range(30))
+    done = run(stream, rules=FINE).feed(later)
+    assert done.counters.learned == 30
+    assert max(len(result.table) for result in done.processor.flush(done.partition)) < 100
+    assert done.model.counts == {"fine": 499, "fraud": 1}
