@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
-from streamgda.stream.packing import Layout, Packed, pack
+from streamgda.stream.packing import Packed, PackedLayout, pack
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,11 @@ class Delay:
         )
 
     def keep(
-        self, table: Table, steps: Steps, predictions: Mapping[str, Predictions], layout: Layout
+        self,
+        table: Table,
+        steps: Steps,
+        predictions: Mapping[str, Predictions],
+        layout: PackedLayout,
     ) -> None:
         """Hold the labels that `reorder` left out of these steps, now that they have run."""
         due = self._due(steps)

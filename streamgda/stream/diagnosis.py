@@ -14,12 +14,13 @@ from streamgda.stream.guard import NOT_A_CLASS
 from streamgda.stream.partition import Partition
 from streamgda.stream.results import Reject
 
-PATIENCE = 1000  # useless events after which a live stream is given up
+PATIENCE = 1000  # useless events after which a stream is given up before its end
 _MAX_NAMES = 20_000
 _MISSED_JOIN = (
     "a labelled event has the id of a waiting sample, but was learnt by itself since it has other "
     "fields. To join such events, name the id with --id, or leave those fields out with --ignore"
 )
+_REMEDIES = {"late_label": "raise --max-wait", "evicted_sample": "raise --max-waiting"}
 _NO_TIMES = (
     "every wait ended with the stream, so no prediction could be scored. To end waits after "
     "--max-wait, name the field that holds each event's time with --time"
@@ -96,11 +97,8 @@ class Diagnosis:
                 "and the stream is shorter than --max-wait"
             )
         if not counters.learned:
-            evicted = counters.reasons.get("evicted_sample")
-            remedy = (
-                "raise --max-waiting" if evicted else "name the field that they share with --id"
-            )
-            remedy = "raise --max-wait" if "late_label" in counters.reasons else remedy
+            remedies = (text for kind, text in _REMEDIES.items() if kind in counters.reasons)
+            remedy = next(remedies, "name the field that they share with --id")
             raise UnusableStreamError(
                 f"none of {counters.labels:,} labels found a sample with the same id; {remedy}"
             )

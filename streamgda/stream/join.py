@@ -14,7 +14,7 @@ from streamgda.stream import waiting as limits
 from streamgda.stream.counters import Counters
 from streamgda.stream.results import Reject
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import Entry, Waiting
+from streamgda.stream.waiting import JoinEntry, Waiting
 
 DOUBTED = "\0doubted"  # among the held labels: the record and the id of the sample in doubt
 OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits
@@ -23,10 +23,7 @@ _CAUSES = {
     "expired": Problem("late_label", "was dropped: it had waited longer than --max-wait"),
     "defaulted": Problem("late_label", "was given the default label at the end of --max-wait"),
     "evicted": Problem("evicted_sample", "was dropped for lack of room: see --max-waiting"),
-    "unseen": Problem(
-        "no_sample",
-        "was not found. It never came, was rejected, or has another id (see --id)",
-    ),
+    "unseen": Problem("no_sample", "never came, was rejected, or has another id: see --id"),
 }
 
 
@@ -47,21 +44,17 @@ class Join:
         self.due = -inf  # no wait ends before this
         self.of_rows = False  # whether ids name the rows of a database, and so are never reused
         self.shares_labels = False  # then an early label may be meant for another partition
-        self.joined: list[tuple[int, Entry, int, float]] = []  # row, sample, label, weight
+        self.joined: list[tuple[int, JoinEntry, int, float]] = []  # row, sample, label, weight
         self.rejects: list[tuple[int, Reject]] = []  # each with the row that led to it
 
     def knows(self, key: str) -> bool:
         return key in self.waiting.samples.entries or self._learnt(key) is not None
 
-    def _holds(self, key: str) -> bool:
-        """Whether the sample must wait on although it has its label."""
-        return self._default != NO_LABEL or self._is_doubted(key)
-
     def _is_doubted(self, key: str) -> bool:
         doubted = self.waiting.held.entries.get(DOUBTED)
         return doubted is not None and doubted.cause == key
 
-    def take_sample(self, key: str, sample: Entry) -> None:
+    def take_sample(self, key: str, sample: JoinEntry) -> None:
         waiting, samples = self.waiting, self.waiting.samples
         if key in waiting.learnt.entries or key in samples.entries:
             if self._is_repeat(key, sample):
@@ -78,7 +71,7 @@ class Join:
             self._drop(*samples.pop_oldest(), "evicted")
             self._room = waiting.room()
 
-    def _is_repeat(self, key: str, sample: Entry) -> bool:
+    def _is_repeat(self, key: str, sample: JoinEntry) -> bool:
         """If not, the sample takes the place of the earlier one with its id."""
         waiting = self.waiting
         if learnt := self._learnt(key):
@@ -104,7 +97,7 @@ class Join:
             self._learn(key, sample, label, weight)
         return sample is not None
 
-    def take_label(self, key: str, label: Entry) -> None:
+    def take_label(self, key: str, label: JoinEntry) -> None:
         waiting, counters = self.waiting, self._counters
         gone = self._learnt(key) or waiting.dropped.entries.get(key)
         if held := waiting.held.entries.get(key):
@@ -116,7 +109,7 @@ class Join:
                 counters.duplicate_labels += 1
         elif sample := waiting.samples.entries.get(key):
             self._count_join(sample, label.partition)
-            if self._holds(key):
+            if self._default != NO_LABEL or self._is_doubted(key):
                 waiting.held.put(key, label)
             else:
                 waiting.samples.pop(key)
@@ -131,7 +124,7 @@ class Join:
             while len(labels.entries) > self._most or labels.size > limits.MAX_BYTES // 2:
                 self._unmatched(*labels.pop_oldest(), "unseen")
 
-    def _count_join(self, sample: Entry, partition: int | None) -> None:
+    def _count_join(self, sample: JoinEntry, partition: int | None) -> None:
         self._counters.joined += 1
         if partition != sample.partition and None not in (partition, sample.partition):
             self._counters.joined_across += 1
@@ -150,39 +143,34 @@ class Join:
 
     def resolve_doubt(self, problem: Problem | None) -> None:
         """Let the sample in doubt go on, or reject it."""
-        waiting = self.waiting
-        record = waiting.held.pop(DOUBTED)
+        samples, held = self.waiting.samples, self.waiting.held
+        record = held.pop(DOUBTED)
         assert record
         key = record.cause or ""
         if problem:
             self.rejects.append((self.row, _reject(record, problem)))
-            waiting.samples.pop(key)
-            if (label := waiting.held.pop(key)) and (label.topic, label.offset) != (
-                record.topic,
-                record.offset,
-            ):
+            samples.pop(key)
+            if (label := held.pop(key)) and not key.startswith(OWN_LABEL):
                 self._unmatched(key, label, "unseen")
-        elif key in waiting.held.entries and not self._holds(key):
-            sample = waiting.samples.pop(key)
-            assert sample
+        elif self._default == NO_LABEL and key in held.entries and (sample := samples.pop(key)):
             self._end_wait(key, sample)
 
-    def _learnt(self, key: str) -> Entry | None:
+    def _learnt(self, key: str) -> JoinEntry | None:
         entry = self.waiting.learnt.entries.get(key)
         may_be_reused = entry and not self.of_rows and entry.time < self.now - self.wait
         return None if may_be_reused else entry
 
     def _learn(
-        self, key: str, sample: Entry, label: int, weight: float, cause: str | None = None
+        self, key: str, sample: JoinEntry, label: int, weight: float, cause: str | None = None
     ) -> None:
         self.joined.append((self.row, sample, label, weight if weight == weight else sample.weight))
         self.remember(key, crc32(sample.data), cause)
 
     def remember(self, key: str, checksum: int = 0, cause: str | None = None) -> None:
-        entry = Entry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
+        entry = JoinEntry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
         self.waiting.learnt.remember(key, entry, inf if self.of_rows else limits.MAX_REMEMBERED)
 
-    def _end_wait(self, key: str, sample: Entry) -> None:
+    def _end_wait(self, key: str, sample: JoinEntry) -> None:
         may_learn = not self._is_doubted(key)
         if may_learn and (label := self.waiting.held.pop(key)):
             self._learn(key, sample, label.number, label.weight)
@@ -193,22 +181,22 @@ class Join:
             self._counters.expired += 1
             self._drop(key, sample, "expired")
 
-    def _drop(self, key: str, sample: Entry, cause: str) -> None:
-        self.waiting.dropped.remember(key, Entry(sample.time, cause=cause), limits.MAX_REMEMBERED)
+    def _drop(self, key: str, sample: JoinEntry, cause: str) -> None:
+        self.waiting.dropped.remember(
+            key, JoinEntry(sample.time, cause=cause), limits.MAX_REMEMBERED
+        )
         if label := self.waiting.held.pop(key):
             self._unmatched(key, label, cause)
 
-    def _unmatched(self, key: str, label: Entry, cause: str) -> None:
+    def _unmatched(self, key: str, label: JoinEntry, cause: str) -> None:
         kind, fate = _CAUSES[cause]
         self._counters.unmatched_labels += 1
-        sample = (
-            "its sample" if key.startswith(OWN_LABEL) else f"the sample with the id {key!r:.80}"
-        )
-        reject = _reject(label, Problem(kind, f"{sample} {fate}"))
+        whose = "" if key.startswith(OWN_LABEL) else f" with the id {key!r:.80}"
+        reject = _reject(label, Problem(kind, f"the sample{whose} {fate}"))
         self.rejects.append((self.row, reject._replace(id=key)))
 
 
-def _reject(entry: Entry, problem: Problem) -> Reject:
+def _reject(entry: JoinEntry, problem: Problem) -> Reject:
     if entry.topic is None or entry.offset is None:
         return Reject(Position(entry.offset), *problem)
     record = Record(entry.topic, entry.partition or 0, entry.offset, entry.time, None, None)

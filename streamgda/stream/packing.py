@@ -18,16 +18,18 @@ from streamgda.stream.baselines import BASELINES
 # class, each model's probability followed by its votes. Classes are the partition's, which only
 # grow, so a shorter row stays valid.
 Packed = NDArray[np.float64]
-Layout = dict[str, int]  # by model and baseline, how many numbers it has for one class
+PackedLayout = dict[str, int]  # by model and baseline, how many numbers it has for one class
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def layout_of(models: Mapping[str, Model]) -> Layout:
+def layout_of(models: Mapping[str, Model]) -> PackedLayout:
     return {name: 1 + model.voters for name, model in models.items()} | dict.fromkeys(BASELINES, 0)
 
 
-def pack(predictions: Mapping[str, Predictions], rows: NDArray[np.int64], layout: Layout) -> Packed:
+def pack(
+    predictions: Mapping[str, Predictions], rows: NDArray[np.int64], layout: PackedLayout
+) -> Packed:
     classes = max(one.probabilities.shape[1] for one in predictions.values())
     packed = np.zeros((len(rows), len(layout) + classes * sum(layout.values())), "<f8")
     for name, (best, chances) in unpack(packed, layout).items():
@@ -38,7 +40,7 @@ def pack(predictions: Mapping[str, Predictions], rows: NDArray[np.int64], layout
     return packed
 
 
-def unpack(packed: Packed, layout: Layout) -> dict[str, tuple[Packed, Packed]]:
+def unpack(packed: Packed, layout: PackedLayout) -> dict[str, tuple[Packed, Packed]]:
     """By name, the labels (rows,) and the probabilities and votes (rows, 1 + voters, classes)."""
     width, start, views = sum(layout.values()), 0, {}
     classes = (packed.shape[1] - len(layout)) // width
@@ -50,7 +52,7 @@ def unpack(packed: Packed, layout: Layout) -> dict[str, tuple[Packed, Packed]]:
 
 
 def recall(
-    recalled: list[Packed], new: int, layout: Layout, classes: Sequence[Hashable]
+    recalled: list[Packed], new: int, layout: PackedLayout, classes: Sequence[Hashable]
 ) -> dict[str, Predictions]:
     """Predictions for a table's rows: blank for the `new` ones, and then the recalled ones."""
     size = new + sum(map(len, recalled))
@@ -69,7 +71,7 @@ def recall(
     return predictions
 
 
-def repack(packed: Packed, old: Layout, new: Layout) -> Packed:
+def repack(packed: Packed, old: PackedLayout, new: PackedLayout) -> Packed:
     """The same predictions for other models. One that was not there has predicted nothing."""
     classes = (packed.shape[1] - len(old)) // sum(old.values())
     moved = np.zeros((len(packed), len(new) + classes * sum(new.values())), "<f8")
@@ -81,7 +83,7 @@ def repack(packed: Packed, old: Layout, new: Layout) -> Packed:
     return moved
 
 
-def blank_row(layout: Layout, classes: int) -> bytes:
+def blank_row(layout: PackedLayout, classes: int) -> bytes:
     return bytes(8 * (len(layout) + classes * sum(layout.values())))
 
 

@@ -21,7 +21,7 @@ from streamgda.stream.counters import Counters
 from streamgda.stream.drift.monitor import Monitor
 from streamgda.stream.guard import Guard
 from streamgda.stream.metrics import Score, hashable
-from streamgda.stream.packing import Layout, layout_of
+from streamgda.stream.packing import PackedLayout, layout_of
 from streamgda.stream.waiting import Waiting
 
 FORMAT = 2
@@ -74,7 +74,7 @@ class Partition:
     baselines: dict[str, Score]
     classes: Classes
     guard: Guard
-    layout: Layout  # of the predictions that wait
+    layout: PackedLayout  # of the predictions that wait
     guesses: Baselines = field(default_factory=Baselines)
     counters: Counters = field(default_factory=Counters)
     version: int = 0  # the stream-wide count of learnt samples that its models have aged to
@@ -114,7 +114,7 @@ class Partition:
         self.scores = {name: self.scores.get(name) or Score() for name in kept}
         self.use_layout(layout_of(kept))
 
-    def use_layout(self, layout: Layout) -> None:
+    def use_layout(self, layout: PackedLayout) -> None:
         if list(layout.items()) != list(self.layout.items()):
             self.waiting.change_layout(self.layout, layout)
             self.layout = layout
@@ -205,7 +205,7 @@ class _Stored(msgspec.Struct, rename={"guard": "gate", "version": "clock"}):
     # What follows is new in format 2.
     format: int = 1
     monitor: bytes = b""
-    layout: Layout = msgspec.field(default_factory=dict)
+    layout: PackedLayout = msgspec.field(default_factory=dict)
     clocks: tuple[Clock, Clock] = msgspec.field(default_factory=_clocks)
 
 

@@ -34,7 +34,7 @@ from streamgda.stream.clock import WINDOW, Clock
 from streamgda.stream.join import DOUBTED, OWN_LABEL, Join
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import Buffer, Entry
+from streamgda.stream.waiting import Buffer, JoinEntry
 
 # Of the samples whose wait ends in one batch. Any others wait for the next.
 MAX_RECALLED_CELLS = 2**23
@@ -58,7 +58,7 @@ class Planner:
         self._waiting, self._default = partition.waiting, default
         self.join = Join(partition.waiting, partition.counters, rules, default)
         self._most = max(len(events), 1, MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
-        self._fresh: dict[int, Entry] = {}  # by row, this batch's samples that may wait
+        self._fresh: dict[int, JoinEntry] = {}  # by row, this batch's samples that may wait
         self._doubted = -1  # the row of a sample that the guard doubts
         timed = events.times is not None and (events.records is not None or default != NO_LABEL)
         self._stamps: Any = events.times if timed else np.full(len(events), -1)
@@ -169,7 +169,7 @@ class Planner:
             data = packing.pack_features(events.table, at, self._decoder.sparse)
             blank = repeat(packing.blank_row(partition.layout, len(partition.classes.labels)))
             rest = repeat(0), data, blank, partitions, serials[at].tolist()
-            entries = map(Entry, times, topics, offsets, weights, *rest)
+            entries = map(JoinEntry, times, topics, offsets, weights, *rest)
             self._fresh = dict(zip(rows, entries, strict=True))
 
     def _positions(self, rows: list[int]) -> tuple[list[Any], list[Any], list[Any]]:
@@ -204,13 +204,13 @@ class Planner:
         elif key and join.of_rows:
             join.remember(key)
 
-    def _label(self, row: int, label: int, serial: int = -1) -> Entry:
+    def _label(self, row: int, label: int, serial: int = -1) -> JoinEntry:
         """An entry that keeps the record, in case it becomes a dead letter."""
         events, time = self._events, max(self._stamps.item(row), self.join.now)
         [topic], [partition], [offset] = self._positions([row])
         data = b"" if events.records is None else _encode(Record(*_parts(events.records[row])))
         weight = events.weights.item(row)
-        return Entry(time, topic, offset, weight, label, data, b"", partition, serial)
+        return JoinEntry(time, topic, offset, weight, label, data, b"", partition, serial)
 
     def steps(self) -> tuple[Table, Steps, list[packing.Packed], NDArray[np.int64]]:
         """The new samples and then the recalled ones, the steps over them, what was predicted for
@@ -240,7 +240,7 @@ class Planner:
         weights = np.where(weights == weights, weights, 1.0)
         return table, Steps(rows, predict, labels, weights, events.classes), recalled, at
 
-    def _recall(self, samples: list[Entry]) -> Table:
+    def _recall(self, samples: list[JoinEntry]) -> Table:
         rows, fields = [_decode(entry.data) for entry in samples], self._decoder.fields
         if fields.ignore or fields.only:  # they may have changed while the samples waited
             for name in [n for n in set().union(*rows) if fields.role(str(n)) == "ignored"]:

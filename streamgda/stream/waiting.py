@@ -11,14 +11,14 @@ import msgspec
 
 from streamgda.errors import ModelFileError
 from streamgda.stream.clock import WINDOW
-from streamgda.stream.packing import Layout, from_rows, repack, to_rows
+from streamgda.stream.packing import PackedLayout, from_rows, repack, to_rows
 
 MAX_BYTES = 2**30  # of a partition's whole table
 MAX_REMEMBERED = 100_000  # ids of samples that were learnt, and as many of those that were dropped
 _ENTRY_BYTES = 420  # what Python spends on an entry, beside its id and its data
 
 
-class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class JoinEntry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """Stored by position, so a new field goes last and has a default."""
 
     time: int  # when its wait began
@@ -37,14 +37,14 @@ class Buffer:
     """Entries by id, oldest first."""
 
     def __init__(self) -> None:
-        self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.entries: OrderedDict[str, JoinEntry] = OrderedDict()
         self.size = 0  # in bytes
-        self.changes: dict[str, Entry | None] | None = None  # kept once there is a checkpoint
+        self.changes: dict[str, JoinEntry | None] | None = None  # kept once there is a checkpoint
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def put(self, key: str, entry: Entry) -> None:
+    def put(self, key: str, entry: JoinEntry) -> None:
         """Add an entry whose id is not in the buffer."""
         self.entries[key] = entry
         self.size += _ENTRY_BYTES + len(key) + len(entry.data) + len(entry.predictions)
@@ -52,7 +52,7 @@ class Buffer:
             self.changes.pop(key, None)  # so that changes keep the buffer's order
             self.changes[key] = entry
 
-    def pop(self, key: str) -> Entry | None:
+    def pop(self, key: str) -> JoinEntry | None:
         entry = self.entries.pop(key, None)
         if entry is not None:
             self.size -= _ENTRY_BYTES + len(key) + len(entry.data) + len(entry.predictions)
@@ -60,7 +60,7 @@ class Buffer:
                 self.changes[key] = None
         return entry
 
-    def pop_oldest(self) -> tuple[str, Entry]:
+    def pop_oldest(self) -> tuple[str, JoinEntry]:
         key, entry = next(iter(self.entries.items()))
         self.pop(key)
         return key, entry
@@ -68,7 +68,7 @@ class Buffer:
     def oldest_time(self) -> float:
         return next(iter(self.entries.values())).time if self.entries else inf
 
-    def remember(self, key: str, entry: Entry, most: float) -> None:
+    def remember(self, key: str, entry: JoinEntry, most: float) -> None:
         """Add or replace an entry, and forget the oldest ones past the bounds."""
         if key in self.entries:
             self.pop(key)
@@ -123,7 +123,7 @@ class Waiting:
         )
         return iter(dict.fromkeys(found))
 
-    def change_layout(self, old: Layout, new: Layout) -> None:
+    def change_layout(self, old: PackedLayout, new: PackedLayout) -> None:
         """Rewrite the samples' predictions for other models."""
         entries = iter(self.samples.entries.values())
         while some := list(islice(entries, 1024)):
@@ -154,7 +154,7 @@ class Waiting:
         """Fill an empty table from its last whole piece and those after it."""
         for piece in filter(None, pieces):
             try:
-                stored = msgspec.msgpack.decode(piece, type=list[dict[str, Entry | None]])
+                stored = msgspec.msgpack.decode(piece, type=list[dict[str, JoinEntry | None]])
             except msgspec.DecodeError as error:
                 raise ModelFileError(f"the stored waiting samples are damaged: {error}") from None
             for buffer, changes in zip(self._buffers, stored, strict=False):

@@ -193,10 +193,18 @@ def muddle(seed, size=120):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(1, 50), st.booleans(), st.sampled_from([None, "id"]))
-def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id):
+@given(
+    st.integers(0, 10**6),
+    st.integers(1, 50),
+    st.booleans(),
+    st.sampled_from([None, "id"]),
+    st.sampled_from([None, "a"]),
+)
+def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id, default):
     stream, fields = muddle(seed), Fields("label", id=named_id)
-    rules = Rules(max_wait=20, max_waiting=4, max_new_features=5)
+    rules = Rules(
+        max_wait=20, max_waiting=20 if default else 4, max_new_features=5, default_label=default
+    )
     whole = start(AdaptiveGDA(), fields, rules=rules).feed(stream)
     cut, journal = start(AdaptiveGDA(), fields, rules=rules), []
     for begin in range(0, len(stream), size):
@@ -217,6 +225,16 @@ def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id):
         whole.partition.scores["adaptive"].log_loss
     )
     assert [*cut.partition.waiting.positions()] == [*whole.partition.waiting.positions()]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_short_way_to_join_agrees_with_the_general_one(monkeypatch, seed):
+    rules = Rules(max_wait=20, max_waiting=4)
+    short = start(rules=rules).feed(muddle(seed))
+    monkeypatch.setattr("streamgda.stream.join.Join.join_at_once", lambda *_: False)
+    general = start(rules=rules).feed(muddle(seed))
+    assert (short.counters, short.rejects) == (general.counters, general.rejects)
+    assert short.predictions == general.predictions
 
 
 def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):
