@@ -77,9 +77,9 @@ def is_wild(known: Range, value: float) -> bool:
 @kernel
 def is_news(ranges: Ranges, j: int, value: float) -> bool:
     """Whether learning this value could change the feature's range."""
-    known = False
-    for level in range(LEVELS):
-        known |= value == ranges.levels[level, j]
+    at = ranges.levels  # written out, so that a loop over the features vectorises
+    known = (value == at[0, j]) | (value == at[1, j]) | (value == at[2, j]) | (value == at[3, j])
+    known |= (value == at[4, j]) | (value == at[5, j]) | (value == at[6, j]) | (value == at[7, j])
     known &= (ranges.changes[j] >= MATURE) | (value == ranges.last[j])
     known &= (ranges.alert[j] == 0) & (ranges.distinct[j] > 0)
     known |= (ranges.quiet_low[j] <= value) & (value <= ranges.quiet_high[j])

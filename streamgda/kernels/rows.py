@@ -61,7 +61,7 @@ _binding_at = pointer_to(Binding)
 
 @kernel
 def _binding(owner: int) -> Binding:
-    return _binding_at(c.PyLong_AsLongLong(c.PyTuple_GetItem(owner, 0)))
+    return _binding_at(c.PyLong_AsSsize_t(c.PyTuple_GetItem(owner, 0)))
 
 
 @kernel
@@ -110,7 +110,7 @@ def _look_up(binding: Binding, previous: int, key: int) -> bool:
         return False  # its hash may be Python code
     found = c.PyDict_GetItem(binding.names, key)
     binding.successors[previous, 0] = key if found else 0
-    binding.successors[previous, 1] = c.PyLong_AsLongLong(found) if found else 0
+    binding.successors[previous, 1] = c.PyLong_AsSsize_t(found) if found else 0
     c.PyList_SetItem(binding.held_keys, previous, c.new_reference(key))
     return True
 
@@ -124,7 +124,7 @@ def _read_category(binding: Binding, entry: int, value: int) -> bool:
     codes = c.PyList_GetItem(binding.spellings, 2 * (entry & _MASK) + plain)
     found = c.PyDict_GetItem(codes, value)
     if found and slot >= 0:
-        binding.statistics.categories.codes[slot] = c.PyLong_AsLongLong(found)
+        binding.statistics.categories.codes[slot] = c.PyLong_AsSsize_t(found)
     return found != 0
 
 

@@ -57,7 +57,7 @@ def PyList_GetItem(items: int, index: int) -> int: raise NotImplementedError
 @external
 def PyList_SetItem(items: int, index: int, value: int) -> CInt: raise NotImplementedError
 @external
-def PyLong_AsLongLong(value: int) -> int: raise NotImplementedError
+def PyLong_AsSsize_t(value: int) -> int: raise NotImplementedError
 @external
 def PyLong_AsLongLongAndOverflow(value: int, overflow: int) -> int: raise NotImplementedError
 @external
