@@ -1,5 +1,6 @@
 """The daemon on a real broker: throughput beside its peers, latency, scaling and memory."""
 
+import compileall
 import contextlib
 import functools
 import itertools
@@ -107,6 +108,8 @@ def ten_classes(kafka, size=MANY // 2):
 
 def _compare(kafka, title, stream, size, first):
     """Runs of two lengths part the cost of a record from that of starting."""
+    for package in ("streamgda", "consumers"):  # as installing does, and did for the peers
+        compileall.compile_dir(ROOT / package, quiet=1)
     topics = {FEW: f"{kafka.topic}-few", size: f"{kafka.topic}-many"}
     for count, topic in topics.items():
         kafka.send(stream(count), topic)

@@ -169,7 +169,6 @@ def _digest(model: ModelOptions) -> str | None:
 
 
 def _show(partitions: "list[Partition]", as_json: bool) -> None:
-    from consumers.cli.terminal import show_scores
     from consumers.worker.status import totals
     from streamgda.stream.summary import summarise
 
@@ -177,4 +176,6 @@ def _show(partitions: "list[Partition]", as_json: bool) -> None:
         drift = [alarm for partition in partitions for alarm in partition.monitor.alarms]
         print(json.dumps(summarise(*totals(partitions), drift)))
     else:
+        from consumers.cli.terminal import show_scores
+
         show_scores(*totals(partitions))
