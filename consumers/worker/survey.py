@@ -18,6 +18,7 @@ from streamgda.stream.processor import Processor
 
 _ROUNDS = 50  # of windows, spread evenly over each partition
 _LEAST_WINDOW = 100
+_FEW_LABELS = 10
 
 
 def survey(
@@ -30,7 +31,9 @@ def survey(
     """Raise if no stretch of the topics is of use. As a rule, the first one settles it."""
     beginnings, ends = cluster.beginnings(starts), cluster.ends(starts)
     spans = {tp: range(max(at, beginnings[tp]), ends[tp]) for tp, at in starts.items()}
-    spans = {tp: span for tp, span in spans.items() if span}
+    labels = sum(len(span) for tp, span in spans.items() if tp.topic == job.labels_topic)
+    unjudged = job.labels_topic if labels < (_FEW_LABELS if job.until_end else PATIENCE) else None
+    spans = {tp: span for tp, span in spans.items() if span and tp.topic != unjudged}
     if sum(map(len, spans.values())) < (1 if job.until_end else PATIENCE):
         return  # what comes later may be of another kind
     size = max(_LEAST_WINDOW, PATIENCE // len(spans))

@@ -83,10 +83,10 @@ def test_a_follower_restarts_just_before_a_burst_of_junk(kafka):
 
 
 def test_junk_before_any_label_holds_up_no_checkpoint(kafka):
-    kafka.send(map(sample_of, labelled(20)))
+    kafka.send(map(sample_of, labelled(1500)))
     kafka.send([JUNK], kafka.labels)
     worker = kafka.worker("--labels-topic", kafka.labels)
-    kafka.wait_for_checkpoint(21)
+    kafka.wait_for_checkpoint(1501)
     worker.stop()
     assert kafka.size(kafka.dead_letters) == 1
 

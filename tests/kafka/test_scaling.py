@@ -81,7 +81,7 @@ def test_metrics(kafka):
         fetch(port, "/health")
 
 
-def test_added_partitions_are_read_and_parted_labels_counted(kafka):
+def test_added_partitions_are_read_and_parted_labels_joined(kafka):
     kafka.create(1, kafka.topic, kafka.labels)
     flags = ["--labels-topic", kafka.labels, "--start", "latest", "--max-wait", "1m"]
     worker = kafka.worker(*flags)
@@ -92,13 +92,13 @@ def test_added_partitions_are_read_and_parted_labels_counted(kafka):
         admin.create_partitions({kafka.topic: 2, kafka.labels: 2})
     wait_until(lambda: kafka.cluster.topic(kafka.labels).partitions == 2, "the new partitions")
     kafka.send(map(label_of, before), kafka.labels, times=range(201, 301))
-    kafka.send(after, times=range(500_000, 500_100))
+    kafka.send(after, times=range(400, 500))
     kafka.wait_for_checkpoint(300)
     worker.stop()
     beside = {r.key.decode() for r in kafka.records(kafka.labels) if r.partition == 0}
     assert 0 < len(beside) < 100
-    assert_learnt(kafka.export(), [event for event in before if event["id"] in beside] + after)
-    assert kafka.consume(*flags)["unmatched_labels"] == 100 - len(beside)
+    assert_learnt(kafka.export(), before + after)
+    assert kafka.consume(*flags)["joined_across"] == 100 - len(beside)
 
 
 def test_a_half_life_counts_samples_of_the_whole_stream(kafka):

@@ -126,10 +126,11 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             }
         with _reported("connect to Kafka"):
             self._consumer = connect(KafkaConsumer, connection, settings)
-            for topic in membership.topics if membership else ():
-                self._consumer.partitions_for_topic(topic)  # else the first join assigns nothing
-        if membership:
-            self._join(membership)
+            if membership:
+                self._join(membership)
+                # Unless it learns the partitions after subscribing, it soon joins a second time.
+                for topic in membership.topics:
+                    self._consumer.partitions_for_topic(topic)
 
     def _join(self, membership: Membership) -> None:
         self._joining_since = time.monotonic()
