@@ -94,8 +94,8 @@ class Decoder:
             rows = self._documents.read(values, records, label_rows)
             yield from self._from_rows(rows, block, label_rows)
 
-    def table(self, rows: Sequence[Row]) -> tuple[Table, dict[int, str]]:
-        return Table.from_rows(rows, self.rule)
+    def ignores(self, name: Hashable) -> bool:
+        return self._role(name) == "ignored"
 
     def _decode_table(self, block: Columns) -> Iterator[Events]:
         block, broken = _with_broken_lines(block) if block.broken else (block, {})

@@ -99,7 +99,8 @@ class Join:
 
     def take_label(self, key: str, label: JoinEntry) -> None:
         waiting, counters = self.waiting, self._counters
-        gone = self._learnt(key) or waiting.dropped.entries.get(key)
+        gone = waiting.learnt.entries.get(key) or waiting.dropped.entries.get(key)
+        gone = gone if gone and gone.cause else self._learnt(key)
         if held := waiting.held.entries.get(key):
             # A table's column often starts out as the default.
             if self.of_rows and held.number == self._default != label.number:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions
 from streamgda.data.table import MISSING, Table
+from streamgda.data.values import ValueRule
 from streamgda.models.base import Model
 from streamgda.stream.baselines import BASELINES
 
@@ -21,6 +24,7 @@ Packed = NDArray[np.float64]
 PackedLayout = dict[str, int]  # by model and baseline, how many numbers it has for one class
 
 _encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder().decode
 
 
 def layout_of(models: Mapping[str, Model]) -> PackedLayout:
@@ -87,8 +91,8 @@ def blank_row(layout: PackedLayout, classes: int) -> bytes:
     return bytes(8 * (len(layout) + classes * sum(layout.values())))
 
 
-def to_rows(packed: Packed) -> list[bytes]:
-    rows: list[bytes] = packed.view(f"V{8 * packed.shape[1]}").ravel().tolist()
+def to_rows(packed: NDArray[Any]) -> list[bytes]:
+    rows: list[bytes] = packed.view(f"V{packed.itemsize * packed.shape[1]}").ravel().tolist()
     return rows
 
 
@@ -101,6 +105,11 @@ def from_rows(rows: Sequence[bytes]) -> Packed:
 def pack_features(table: Table, rows: NDArray[np.int64], sparse: bool) -> list[bytes]:
     """Each row's features as a MessagePack map, which does not depend on the rest of its table."""
     names, numbers, codes = [*table.numeric, *table.textual], table.numbers[rows], table.codes[rows]
+    if names and not (table.textual or sparse or np.isnan(numbers).any()):
+        by_name, template, places = _template(tuple(names))
+        packed = np.tile(template, (len(rows), 1))
+        packed[:, places] = numbers[:, by_name].astype(">f8", order="C").view(np.uint8)
+        return to_rows(packed)
     order = np.array(sorted(range(len(names)), key=lambda n: str(names[n])), np.int64)
     # Where absence means zero, a gap has to be written down.
     kept = np.hstack([numbers != 0 if sparse else numbers == numbers, codes != MISSING])
@@ -115,3 +124,34 @@ def pack_features(table: Table, rows: NDArray[np.int64], sparse: bool) -> list[b
         cells[is_text, 1] = values[starts[text] + codes[at[is_text], text]]
     pairs = zip(cells[:, 0].tolist(), cells[:, 1].tolist(), strict=True)
     return [_encode(dict(islice(pairs, size))) for size in kept.sum(axis=1).tolist()]
+
+
+def unpack_features(rows: list[bytes], rule: ValueRule, ignores: Callable[[Any], bool]) -> Table:
+    """Without the fields that have come to be ignored while the samples waited."""
+    first = _decode(rows[0])
+    if first and {*map(len, rows)} == {len(rows[0])} and not any(map(ignores, first)):
+        _, template, places = _template(tuple(first))
+        packed = np.frombuffer(bytearray().join(rows), np.uint8).reshape(len(rows), -1)
+        if len(template) == len(rows[0]) and all(map(rule.measures, first)):
+            numbers = packed[:, places].copy("C").view(">f8").astype(np.float64)
+            packed[:, places] = 0
+            if (packed == template).all():
+                return Table.from_numbers([*first], rule.blank(numbers))
+    dicts = [*map(_decode, rows)]
+    for name in filter(ignores, set().union(*dicts)):
+        for row in dicts:
+            row.pop(name, None)
+    return Table.from_rows(dicts, rule)[0]
+
+
+@lru_cache(16)
+def _template(
+    names: tuple[Hashable, ...],
+) -> tuple[list[int], NDArray[np.uint8], NDArray[np.int64]]:
+    """Maps of the same numeric features differ only in the bytes of their numbers, so NumPy can
+    write and read them. This gives the names' order, the map with zeros, and where those are.
+    """
+    order = sorted(range(len(names)), key=lambda n: str(names[n]))
+    template = np.frombuffer(_encode({names[n]: 0.0 for n in order}), np.uint8)
+    ends = np.cumsum([len(_encode(names[n])) + 9 for n in order])
+    return order, template, (ends[:, None] + len(template) - ends[-1] - np.arange(8, 0, -1)).ravel()

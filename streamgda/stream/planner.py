@@ -40,7 +40,6 @@ from streamgda.stream.waiting import Buffer, JoinEntry
 MAX_RECALLED_CELLS = 2**23
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder().decode
 _parts = attrgetter(*Record.__struct_fields__)  # a client's own records have the same attributes
 _Corrections = Mapping[int, list[tuple[Buffer, int, int]]]  # by row: where, which entry, its time
 
@@ -229,7 +228,9 @@ class Planner:
             late_rows = at.searchsorted(sources)
             if earlier := list(compress(samples, (sources < 0).tolist())):
                 late_rows[sources < 0] = np.arange(new, new + len(earlier))
-                table = Table.concat([table, self._recall(earlier)], self._decoder.sparse)
+                data, rule = [entry.data for entry in earlier], self._decoder.rule
+                tables = [table, packing.unpack_features(data, rule, self._decoder.ignores)]
+                table = Table.concat(tables, rule.sparse)
                 recalled.append(packing.from_rows([entry.predictions for entry in earlier]))
             late_at = np.array(when)
             # A label comes before the prediction of its event, unless that is its own sample.
@@ -239,14 +240,6 @@ class Planner:
             weights, predict = np.append(weights, late_weights)[order], order < new
         weights = np.where(weights == weights, weights, 1.0)
         return table, Steps(rows, predict, labels, weights, events.classes), recalled, at
-
-    def _recall(self, samples: list[JoinEntry]) -> Table:
-        rows, fields = [_decode(entry.data) for entry in samples], self._decoder.fields
-        if fields.ignore or fields.only:  # they may have changed while the samples waited
-            for name in [n for n in set().union(*rows) if fields.role(str(n)) == "ignored"]:
-                for row in rows:
-                    row.pop(name, None)
-        return self._decoder.table(rows)[0]
 
     def keep(self, samples: NDArray[np.int64], predictions: Mapping[str, Predictions]) -> None:
         """Store what was predicted for the samples that may wait."""

@@ -77,6 +77,8 @@ def test_a_label_after_the_default_is_rejected_and_a_repeat_is_not_learnt_again(
     assert (offset, kind, "default label" in reason) == (300, "late_label", True)
     assert (done.counters.duplicate_labels, done.counters.duplicate_samples) == (1, 1)
     assert done.model.counts == {"fine": 300 - WAIT - LOOKAHEAD - 1}
+    done.feed([*(record({"u": 0}, time=10**9) for _ in range(30)), record({"label": "fraud"}, 5)])
+    assert done.rejects[-1][1] == "late_label"
 
 
 def test_an_evicted_sample_gets_no_label_and_its_own_is_rejected():

@@ -2,14 +2,18 @@
 
 from collections import deque
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
+from streamgda.data.table import Table
+from streamgda.data.values import ValueRule
 from streamgda.events.fields import Fields
 from streamgda.stream import waiting
+from streamgda.stream.packing import pack_features, unpack_features
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
     assert_same_chances,
@@ -257,3 +261,23 @@ def test_a_label_with_another_field_is_pointed_out():
     assert "--id" in "".join(replay(events, NaiveBayes()).notes)
     joined = replay(events, NaiveBayes(), id="id")
     assert (joined.counters.joined, joined.notes) == (9, [])
+
+
+CELLS = st.floats(-1e9, 1e9) | st.sampled_from([None, 0.0, "text", True])
+NAMES = st.lists(st.sampled_from([*"abé", "n" * 40, 77, *map(str, range(20))]), unique=True)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.data(), st.booleans(), st.booleans())
+def test_packed_features_are_plain_messagepack_however_they_are_written(data, sparse, numeric):
+    rule, cells = ValueRule(sparse=sparse), st.floats(-1e9, 1e9) if numeric else CELLS
+    shapes = [st.fixed_dictionaries(dict.fromkeys(data.draw(NAMES), cells)) for _ in range(2)]
+    rows = data.draw(st.lists(st.one_of(shapes[: data.draw(st.integers(1, 2))]), min_size=1))
+    table, _ = Table.from_rows(rows, rule)
+    packed = pack_features(table, np.arange(len(rows)), sparse)
+    back = unpack_features(packed, rule, lambda name: name == "a")
+    for n, row in enumerate(rows):
+        given = {name: row[name] for name in sorted(row, key=str) if row[name] is not None}
+        assert sparse or packed[n] == msgspec.msgpack.encode(given)
+        kept = {k: v for k, v in given.items() if k != "a" and (v or not sparse)}
+        assert {k: v for k, v in back.row(n).items() if v or not sparse} == kept
