@@ -58,7 +58,7 @@ class Connection:
             if not match or int(match["port"] or 0) > 65535:
                 # The text is not repeated: it could be a URL with a password in it.
                 raise SettingsError("--bootstrap-servers takes HOST:PORT, separated by commas")
-        for name in filter(_RESERVED.fullmatch, self.properties):
+        if name := next(filter(_RESERVED.fullmatch, self.properties), None):
             raise SettingsError(f"--client-property cannot set {name}, which streamgda sets itself")
         self._check_login()
         if (self.ssl_ca or self.ssl_certificate) and not self.protocol.endswith("SSL"):
@@ -69,10 +69,10 @@ class Connection:
     def _check_login(self) -> None:
         if self.token and (self.sasl_username or self.mechanism != "OAUTHBEARER"):
             raise SettingsError("the --oauth options go with no other way to log in")
-        if self.mechanism and not self.protocol.startswith("SASL"):
+        if (self.mechanism or self._has_sasl_properties) and not self.protocol.startswith("SASL"):
             raise SettingsError(f"a login does not fit the protocol {self.protocol}")
-        if any(name.startswith("sasl.") for name in self.properties):
-            return  # the client logs in by itself, as with Kerberos
+        if self._has_sasl_properties:
+            return
         if self.sasl_mechanism == "OAUTHBEARER" and not self.token:
             raise SettingsError("OAUTHBEARER needs --oauth-token-url or --oauth-token-file")
         has_login = self.token or (self.sasl_username and self.sasl_password)
@@ -80,6 +80,11 @@ class Connection:
             raise SettingsError(
                 f"SASL needs --sasl-username, and {SASL_PASSWORD} or --sasl-password-file"
             )
+
+    @property
+    def _has_sasl_properties(self) -> bool:
+        """The client then logs in by itself, as with Kerberos."""
+        return any(name.startswith("sasl.") for name in self.properties)
 
     @property
     def mechanism(self) -> Mechanism | None:
@@ -96,7 +101,7 @@ class Connection:
         """A secret goes out unencrypted only when that protocol is asked for by name."""
         if self.security_protocol:
             return self.security_protocol
-        if self.mechanism:
+        if self.mechanism or self._has_sasl_properties:
             return "SASL_SSL"
         return "SSL" if self.ssl_ca or self.ssl_certificate else "PLAINTEXT"
 

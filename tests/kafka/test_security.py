@@ -66,6 +66,19 @@ def test_sasl_over_tls(kafka, monkeypatch):
     assert broker.password not in "".join(shown)
 
 
+def test_a_login_by_client_properties_implies_tls(kafka):
+    prefix = "sasl" if kafka.client == "confluent" else "sasl.plain"
+    login = [
+        f"{prefix}.username={kafka.broker.username}",
+        f"{prefix}.password={kafka.broker.password}",
+    ]
+    (config := kafka.folder / "login.toml").write_text(
+        f"client-property = {[*login, 'sasl.mechanism=PLAIN']}"
+    )
+    kafka.send(labelled(5))
+    assert kafka.consume(*secure(kafka), "--config", config)["learned"] == 5
+
+
 @pytest.mark.parametrize("client", ["kafka-python"])
 def test_a_plain_authority_is_trusted_where_python_is_strict(kafka, monkeypatch):
     lenient = ssl.create_default_context
