@@ -12,7 +12,6 @@ from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOption
 from consumers.cli.registry import RegistryOptions
 from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start, read_time
 from consumers.errors import StoppedError
-from consumers.state.beginning import Beginning
 from consumers.worker.job import Job, state_topic_of
 from streamgda.errors import SettingsError
 
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
     from streamgda.models.base import Model
     from streamgda.stream.partition import Partition
+    from streamgda.stream.processor import Processor
 
 
 def _topic(text: str, *flags: str) -> Any:
@@ -68,7 +68,7 @@ class JobOptions:
     session_timeout: Annotated[float, _seconds("Until a silent worker is replaced.", 1)] = 15.0
     status_interval: Annotated[float, _seconds("Between status lines.", 1)] = 30.0
 
-    def build(self, model: ModelOptions) -> Job:
+    def build(self, model: ModelOptions, new_processor: Any) -> Job:
         predictions = self.predictions_topic or f"{self.group}-predictions"
         return Job(
             group=self.group,
@@ -79,9 +79,10 @@ class JobOptions:
             dead_letter_topic=self.dead_letter_topic or f"{self.group}-dead-letters",
             learn=not (self.predict_only or self.follow),
             follow=self.follow,
-            beginning=Beginning(
-                read_start(self.start), _read_range(self.skip_labels), _digest(model)
-            ),
+            new_processor=new_processor,
+            start=read_start(self.start),
+            skipped_labels=_read_range(self.skip_labels),
+            model_digest=_digest(model),
             given_settings=[name for name, value in vars(model).items() if value is not None],
             skip_gaps=self.skip_gaps,
             until_end=self.until_end,
@@ -119,7 +120,16 @@ def consume(
     as_json: AsJson = False,
 ) -> None:
     """Predict each event of a topic, and learn each label exactly once."""
-    job, connection, rules = work.build(model), kafka.build(), rule.build()
+
+    def new_processor(models: "Mapping[str, Model]") -> "Processor":
+        from streamgda.stream.processor import Processor
+
+        fields = field.build(dict(models))
+        return Processor(
+            models, fields, rules, job.learn, job.labels_topic, schemas=registry, live=True
+        )
+
+    job, connection, rules = work.build(model, new_processor), kafka.build(), rule.build()
     registry = schemas.build()
     if job.follow and model != ModelOptions():
         raise SettingsError("--follow takes its models from that group: leave out model options")
@@ -132,13 +142,6 @@ def consume(
     from consumers.worker import daemon
     from consumers.worker.monitoring import serve_http
     from consumers.worker.status import Status
-    from streamgda.stream.processor import Processor
-
-    def new_processor(models: "Mapping[str, Model]") -> Processor:
-        fields = field.build(dict(models))
-        return Processor(
-            models, fields, rules, job.learn, job.labels_topic, schemas=registry, live=True
-        )
 
     models = {} if job.follow else model.build(field.target)
     if models:
@@ -160,7 +163,7 @@ def consume(
             replicas.refresh()
             models = replicas.serving()
         stack.enter_context(suppress(StoppedError))  # the next worker reads those records again
-        _show(daemon.run(job, cluster, models, new_processor, status, followed), as_json)
+        _show(daemon.run(job, cluster, models, status, followed), as_json)
 
 
 def _digest(model: ModelOptions) -> str | None:

@@ -4,38 +4,34 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from consumers.errors import StateError
 from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster
 from consumers.state.formats import Routing, Snapshot
-from consumers.state.origin import Proposal
 from consumers.state.replicas import Replicas
 from consumers.state.settings import KeptModels
 from consumers.state.store import Checkpoint, Restored, SnapshotChain, Store
 from consumers.worker import routing
 from consumers.worker.job import Job
+from consumers.worker.origin import Proposal
+from consumers.worker.survey import survey
 from consumers.worker.task import InputTopics, Task
 from streamgda.models.base import Model
 from streamgda.stream.partition import Partition
-from streamgda.stream.processor import Processor
 from streamgda.stream.results import Reject
-
-NewProcessor = Callable[[Mapping[str, Model]], Processor]
 
 
 class Checkpointer(ABC):
     """Also keeps the processor, whose models follow those of the group."""
 
-    def __init__(
-        self, job: Job, cluster: Cluster, models: Mapping[str, Model], new_processor: NewProcessor
-    ) -> None:
-        self._job, self._cluster, self._new_processor = job, cluster, new_processor
+    def __init__(self, job: Job, cluster: Cluster, models: Mapping[str, Model]) -> None:
+        self._job, self._cluster = job, cluster
         self.serving = models  # those whose predictions are written
         self._models = self._wanted = models  # the processor's, and those that it should have
-        self.processor = new_processor(models)
+        self.processor = job.new_processor(models)
         self.tasks: dict[int, Task] = {}
 
     @abstractmethod
@@ -70,7 +66,7 @@ class Checkpointer(ABC):
 
     def _renew_processor(self) -> None:
         if self._wanted is not self._models:
-            self._models, self.processor = self._wanted, self._new_processor(self._wanted)
+            self._models, self.processor = self._wanted, self._job.new_processor(self._wanted)
 
 
 def _recipe(models: Mapping[str, Model]) -> list[Any]:
@@ -82,14 +78,14 @@ class SnapshotCheckpointer(Checkpointer):
         self,
         job: Job,
         cluster: Cluster,
+        topics: InputTopics,
         models: Mapping[str, Model],
-        new_processor: NewProcessor,
         store: Store,
-        proposal: Proposal,
     ) -> None:
-        super().__init__(job, cluster, models, new_processor)
-        self._store, self._proposal, self._started = store, proposal, time.time()
-        self._replicas, self._kept = Replicas(store), KeptModels(models)
+        self._proposal = Proposal(job, cluster, store, topics, models)
+        super().__init__(job, cluster, self._proposal.settle())
+        self._store, self._started = store, time.time()
+        self._replicas, self._kept = Replicas(store), KeptModels(self.serving)
         self._chains: dict[int, SnapshotChain] = {}
 
     def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
@@ -205,13 +201,16 @@ class OffsetCheckpointer(Checkpointer):
         self,
         job: Job,
         cluster: Cluster,
+        topics: InputTopics,
         models: Mapping[str, Model],
-        new_processor: NewProcessor,
         followed: Store | None,
-        starts: Mapping[TopicPartition, int],
     ) -> None:
-        super().__init__(job, cluster, models, new_processor)
-        self._followed, self._starts = followed, dict(starts)
+        super().__init__(job, cluster, models)
+        is_new = not cluster.committed(job.group, topics.topic_partitions)
+        starts = cluster.offsets_at(topics.topic_partitions, job.start if is_new else "earliest")
+        if is_new:
+            survey(job, cluster, models, starts)
+        self._followed, self._starts = followed, starts
         self._replicas = Replicas(followed) if followed else None
         self._partitions: dict[int, Partition] = {}
         self._saved: dict[TopicPartition, int] = {}  # which the next commit may not have reached

@@ -6,7 +6,6 @@ import gc
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 
 from consumers.errors import DeniedError
 from consumers.kafka.clients import open_producer
@@ -14,19 +13,12 @@ from consumers.kafka.cluster import Cluster, Topic
 from consumers.kafka.compacted import ensure_compacted
 from consumers.signals import stop_requests
 from consumers.state.blobs import BlobWriter
-from consumers.state.origin import Proposal
 from consumers.state.store import Store
-from consumers.worker.checkpoints import (
-    Checkpointer,
-    NewProcessor,
-    OffsetCheckpointer,
-    SnapshotCheckpointer,
-)
+from consumers.worker.checkpoints import Checkpointer, OffsetCheckpointer, SnapshotCheckpointer
 from consumers.worker.job import Job, state_topic_of
 from consumers.worker.loop import Worker
 from consumers.worker.outputs import Outputs
 from consumers.worker.status import Status
-from consumers.worker.survey import survey
 from consumers.worker.task import InputTopics
 from streamgda.errors import SettingsError
 from streamgda.models.base import Model
@@ -37,12 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def run(
-    job: Job,
-    cluster: Cluster,
-    models: Mapping[str, Model],
-    new_processor: NewProcessor,
-    status: Status,
-    followed: Store | None = None,
+    job: Job, cluster: Cluster, models: Mapping[str, Model], status: Status, followed: Store | None
 ) -> list[Partition]:
     """Run a worker until it is stopped or done, and return its group's partitions."""
     compile_kernels()  # first, or the group would wait for it
@@ -63,22 +50,9 @@ def run(
         if state:
             blobs = BlobWriter(producer, state.name, job.group, size_limit)
             store = stack.enter_context(closing(Store(cluster, state, job.group, blobs)))
-            processor = new_processor(models)
-            proposal = Proposal(
-                cluster, store, topics.all, job.beginning, processor, job.labels_topic
-            )
-            check = partial(survey, job, cluster, models, new_processor)
-            models = proposal.settle(check, job.given_settings)
-            checkpointer = SnapshotCheckpointer(
-                job, cluster, models, new_processor, store, proposal
-            )
+            checkpointer = SnapshotCheckpointer(job, cluster, topics, models, store)
         else:
-            tps = topics.topic_partitions
-            is_new = not cluster.committed(job.group, tps)
-            starts = cluster.offsets_at(tps, job.beginning.start if is_new else "earliest")
-            if is_new:
-                survey(job, cluster, models, new_processor, starts)
-            checkpointer = OffsetCheckpointer(job, cluster, models, new_processor, followed, starts)
+            checkpointer = OffsetCheckpointer(job, cluster, topics, models, followed)
         outputs = Outputs(producer, source, predictions, dead_letters, size_limit)
         stop = stack.enter_context(stop_requests())
         log.info(

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from consumers.errors import StateError
 from consumers.kafka.clients import Membership, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
-from consumers.state.origin import ANEW
 from consumers.worker.job import Job
 from consumers.worker.merge import BUFFER_BYTES, Room, TimestampMerge
+from consumers.worker.origin import ANEW
 from consumers.worker.task import InputTopics, Task
 from streamgda.events.blocks import Record
 from streamgda.stream.rules import Rules

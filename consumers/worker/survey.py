@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 from consumers.kafka.clients import Consumer, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
-from consumers.worker.checkpoints import NewProcessor
 from consumers.worker.job import Job
 from streamgda.errors import LimitError
 from streamgda.events.blocks import Record
@@ -22,11 +21,7 @@ _FEW_LABELS = 10
 
 
 def survey(
-    job: Job,
-    cluster: Cluster,
-    models: Mapping[str, Model],
-    new_processor: NewProcessor,
-    starts: Mapping[TopicPartition, int],
+    job: Job, cluster: Cluster, models: Mapping[str, Model], starts: Mapping[TopicPartition, int]
 ) -> None:
     """Raise if no stretch of the topics is of use. As a rule, the first one settles it."""
     beginnings, ends = cluster.beginnings(starts), cluster.ends(starts)
@@ -48,7 +43,7 @@ def survey(
             batches = _read(cluster, consumer, windows)
             first = turn % len(batches)  # since a target is judged by its first values
             try:
-                _try(new_processor({name: model.copy()}), batches[first:] + batches[:first])
+                _try(job.new_processor({name: model.copy()}), batches[first:] + batches[:first])
             except (UnusableStreamError, LimitError) as refusal:
                 refusals.append(refusal)
             else:

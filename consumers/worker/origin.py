@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import logging
 import secrets
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from consumers.errors import StateError
-from consumers.kafka.clients import TopicPartition
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.kafka.connection import Start
-from consumers.state.beginning import Beginning
+from consumers.state.export import EXPORTED_FROM
 from consumers.state.formats import Origin
 from consumers.state.replicas import Replicas
 from consumers.state.settings import (
@@ -21,13 +20,14 @@ from consumers.state.settings import (
     spell,
 )
 from consumers.state.store import Store
+from consumers.worker.job import Job
+from consumers.worker.survey import survey
+from consumers.worker.task import InputTopics
 from streamgda.errors import SettingsError
 from streamgda.models.base import Model
 from streamgda.stream.positions import POSITIONS, Positions, stored_positions
-from streamgda.stream.processor import Processor
 
 ANEW = "To start anew, use another --group"
-EXPORTED_FROM = "origin"  # the key, in an exported model's metadata, of its origin's id
 _DEFAULTS_OF_VERSION_1 = {"regularization": 1.0}
 
 log = logging.getLogger(__name__)
@@ -38,47 +38,41 @@ class Proposal:
 
     def __init__(
         self,
+        job: Job,
         cluster: Cluster,
         store: Store,
-        topics: Sequence[Topic],
-        beginning: Beginning,
-        processor: Processor,
-        labels_topic: str | None,
+        topics: InputTopics,
+        models: Mapping[str, Model],
     ) -> None:
-        self._cluster, self._store, self._start = cluster, store, beginning.start
-        self._topics = topics
-        self._models = models = processor.models
+        self._job, self._cluster, self._store, self._models = job, cluster, store, models
+        self._tps, processor = topics.topic_partitions, job.new_processor(models)
         self._exported_from = {m.metadata.pop(EXPORTED_FROM, None) for m in models.values()}
-        resumed = _exported_positions(models, topics)
-        skipped = beginning.skipped_labels
-        if resumed and isinstance(self._start, int):
+        resumed, skipped = _exported_positions(models, topics.all), job.skipped_labels
+        if resumed and isinstance(job.start, int):
             if skipped:
                 raise SettingsError("with an exported model, give --start or --skip-labels")
-            skipped = -1, self._start
+            skipped = -1, job.start
         for model in models.values():
             processor.fields.store(model)
-        inputs = [topic.name for topic in topics if topic.name != labels_topic]
-        settings = {"topic": inputs if inputs[1:] else inputs[0], "labels topic": labels_topic}
+        inputs = job.topics if job.topics[1:] else job.topics[0]
+        settings = {"topic": inputs, "labels topic": job.labels_topic} | processor.fields.as_dict()
         self.origin = Origin(
             id=secrets.token_hex(8),
-            settings={k: spell(v) for k, v in (settings | processor.fields.as_dict()).items()},
-            starts={t.name: _positions(cluster, t, self._start, resumed) for t in topics},
+            settings={name: spell(value) for name, value in settings.items()},
+            starts={t.name: _positions(cluster, t, job.start, resumed) for t in topics.all},
             state_partitions=store.topic.partitions,
             first_state=processor.new_partition(seeded=True).to_bytes(),
-            model_digest=beginning.model_digest,
+            model_digest=job.model_digest,
             skipped_labels=skipped,
         )
 
-    def settle(
-        self, survey: Callable[[dict[TopicPartition, int]], None], given: Collection[str]
-    ) -> dict[str, Model]:
+    def settle(self) -> dict[str, Model]:
         """Begin the group if it is new, has learnt nothing or is rolled back. Else check it.
 
-        Return the models to go on with. `given` names the settings that are no defaults.
+        Return the models to go on with.
         """
-        store, own, replicas = self._store, self.origin, Replicas(self._store)
-        tps = [tp for topic in self._topics for tp in topic.topic_partitions]
-        committed = self._cluster.committed(store.group, tps)  # first, since they follow a snapshot
+        job, store, own, replicas = self._job, self._store, self.origin, Replicas(self._store)
+        committed = self._cluster.committed(job.group, self._tps)  # first: they follow a snapshot
         store.catch_up()
         if stored := store.origin():
             replicas.refresh()
@@ -88,14 +82,14 @@ class Proposal:
                 f"{store.topic.name}. Check --state-topic. {ANEW}"
             )
         if stored and not self._replaces(stored, replicas):
-            if self._start != "earliest":
+            if job.start != "earliest":
                 log.info("the group goes on from its own offsets: --start is for a new group")
         else:
-            survey({tp: own.start(tp) for topic in self._topics for tp in topic.topic_partitions})
+            survey(job, self._cluster, self._models, {tp: own.start(tp) for tp in self._tps})
             store.begin(own)
             replicas.refresh()
-        upgraded = self.check(replicas).version == 1
-        fixed = {k: v for k, v in _DEFAULTS_OF_VERSION_1.items() if upgraded and k not in given}
+        defaults = _DEFAULTS_OF_VERSION_1 if self.check(replicas).version == 1 else {}
+        fixed = {name: value for name, value in defaults.items() if name not in job.given_settings}
         return continued(replicas, self._models, fixed)
 
     def _replaces(self, stored: Origin, replicas: Replicas) -> bool:
@@ -110,7 +104,7 @@ class Proposal:
         if learnt or seeded or not self._conflicts(stored, replicas, free=()):
             return False
         log.warning("the group has learnt nothing, and begins again with the new settings")
-        for name, positions in stored.starts.items() if self._start == "latest" else ():
+        for name, positions in stored.starts.items() if self._job.start == "latest" else ():
             if name in own.starts and own.starts[name].topic_id == positions.topic_id:
                 own.starts[name] = positions
         return True
