@@ -136,8 +136,8 @@ class SnapshotCheckpointer(Checkpointer):
 
     def _must_share(self, own: Mapping[int, tuple[Partition, Routing]]) -> bool:
         others = {n: (r.partition, r.snapshot.routing) for n, r in self._replicas.items()}
-        expected = self._job.labels_topic or self.processor.rules.default_label is not None
-        return routing.must_share(self._topics, (others | dict(own)).values(), bool(expected))
+        has_default = self.processor.rules.default_label is not None
+        return routing.must_share(self._topics, (others | dict(own)).values(), has_default)
 
     def outdated(self) -> bool:
         own = {number: (task.partition, task.routing) for number, task in self.tasks.items()}

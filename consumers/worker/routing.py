@@ -46,14 +46,15 @@ class _Peer(NamedTuple):
 
 
 def must_share(
-    topics: InputTopics, states: Iterable[tuple[Partition, Routing]], expects_labels: bool
+    topics: InputTopics, states: Iterable[tuple[Partition, Routing]], has_default: bool
 ) -> bool:
     """Labels are shared until the keys have been seen to agree, and for good once they differ."""
     if topics.widest.partitions == 1:
         return False
-    if topics.labels_topic and len({topic.partitions for topic in topics.all}) > 1:
+    # With a default label, others are rare, and one that is noticed too late cannot be made good.
+    if topics.labels_topic and (has_default or len({t.partitions for t in topics.all}) > 1):
         return True
-    joined = 0
+    joined, expects_labels = 0, bool(topics.labels_topic) or has_default
     for partition, routing in states:
         counters = partition.counters
         if routing.apart or counters.joined_across:
