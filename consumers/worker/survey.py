@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Mapping
+from itertools import chain, repeat
 
 from consumers.kafka.clients import Consumer, TopicPartition, open_consumer
 from consumers.kafka.cluster import Cluster
@@ -32,7 +33,7 @@ def survey(
     if sum(map(len, spans.values())) < (1 if job.until_end else PATIENCE):
         return  # what comes later may be of another kind
     size = max(_LEAST_WINDOW, PATIENCE // len(spans))
-    rounds = min(_ROUNDS, max(len(spans), *(math.ceil(len(s) / size) for s in spans.values())))
+    rounds = min(_ROUNDS, math.ceil(max(map(len, spans.values())) / size))
     (name, model), refusals = next(iter(models.items())), []
     with contextlib.closing(open_consumer(cluster.connection, group=job.group)) as consumer:
         for turn in range(rounds):
@@ -41,21 +42,22 @@ def survey(
                 for tp, span in spans.items()
             }
             batches = _read(cluster, consumer, windows)
-            first = turn % len(batches)  # since a target is judged by its first values
-            try:
-                _try(job.new_processor({name: model.copy()}), batches[first:] + batches[:first])
-            except (UnusableStreamError, LimitError) as refusal:
-                refusals.append(refusal)
-            else:
-                return
+            # One partition's odd records must not outvote another that has plenty of good labels.
+            for records, least in [([*chain(*batches)], 0), *zip(batches, repeat(_LEAST_WINDOW))]:
+                try:
+                    if _count_labels(job.new_processor({name: model.copy()}), records) >= least:
+                        return
+                except (UnusableStreamError, LimitError) as refusal:
+                    refusals.append(refusal)
     raise refusals[0]
 
 
-def _try(processor: Processor, batches: list[list[Record]]) -> None:
+def _count_labels(processor: Processor, records: list[Record]) -> int:
     partition = processor.new_partition(seeded=True)
-    for events in processor.decode([record for batch in batches for record in batch]):
+    for events in processor.decode(records):
         processor.process(events, partition)
     processor.check_usable([partition], final=True)
+    return partition.counters.labels
 
 
 def _read(
