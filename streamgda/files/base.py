@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from itertools import repeat
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,6 +19,8 @@ from streamgda.events.codecs import Schemas
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _MOST_ZEROS = 1000  # that a record spells out
+
+Item = TypeVar("Item")
 
 
 class FileError(StreamGDAError):
@@ -82,7 +84,7 @@ class FileReader:
         self.categorical: list[str] = []  # columns of text, though some cells look like numbers
         self.spellings: dict[str, Spelling] = {}  # of a table's columns of numbers
         self.expected = Expected()
-        self.thread: Executor | None = None  # reads the next block while this one is learnt
+        self.threads: Executor | None = None
         self.progress: Callable[[], float | None] = lambda: None  # the share read so far, if known
         self.target: str | None = None  # where the format itself names one
         self.sparse = False  # an absent feature is zero
@@ -92,8 +94,11 @@ class FileReader:
 
     def blocks(self) -> Iterator[Block]:
         """The content in file order."""
-        blocks = self._read(as_text=False)
-        return blocks if self.thread is None else _read_ahead(blocks, self.thread)
+        return self.ahead(self._read(as_text=False))
+
+    def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Make the next item, a block or what comes of one, while this one is in use."""
+        return items if self.threads is None else _read_ahead(items, self.threads)
 
     def records(self) -> Iterator[tuple[Sequence[Record], Mapping[int, str]]]:
         """The content as records that mean the same, and the lines left out, with reasons."""
@@ -142,11 +147,11 @@ def _with_gaps(column: Coded) -> Coded:
     return column if column.declared else column._replace(values=values)
 
 
-def _read_ahead(blocks: Iterator[Block], thread: Executor) -> Iterator[Block]:
-    coming = thread.submit(next, blocks, None)
-    while (block := coming.result()) is not None:
-        coming = thread.submit(next, blocks, None)
-        yield block
+def _read_ahead(items: Iterator[Item], threads: Executor) -> Iterator[Item]:
+    coming = threads.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = threads.submit(next, items, None)
+        yield item
 
 
 def _numbered(values: Sequence[Any], block: Columns | Documents) -> list[Record]:

@@ -43,7 +43,7 @@ def open_source(
             reader = _open_reader(file, dialect, expected, stack)
             reader.expected = expected
             if file.seekable():  # a thread that waits on a pipe could not be stopped
-                reader.thread = stack.enter_context(ThreadPoolExecutor(1))
+                reader.threads = stack.enter_context(ThreadPoolExecutor(2))  # to read and to decode
             yield reader
         except FileError as error:
             raise FileError(f"{name}: {error}") from None

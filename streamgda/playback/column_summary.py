@@ -57,11 +57,12 @@ class ColumnSummary:
         self._runs = 0
         self._last_label: Hashable = None
 
-    def add(self, events: Events) -> None:
+    def add(self, events: Events) -> Events:
+        """Returns the events, to pass them on."""
         self._add_labels(events)
         rows = np.flatnonzero(events.kinds == SAMPLE)
         if not len(rows):
-            return
+            return events
         for name in events.names:
             if name not in self._tallies and len(self._tallies) < 2 * MAX_FEATURES:
                 self._tallies[name] = _Tally()
@@ -70,6 +71,7 @@ class ColumnSummary:
             self._leading.append(table.take(slice(_LEADING_ROWS - self._samples)))
         self._samples += len(rows)
         self._add_features(table)
+        return events
 
     def columns(self) -> list[Column]:
         """Every column, in the file's order."""

@@ -17,7 +17,7 @@ from streamgda.errors import SettingsError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 from streamgda.events.codecs import Schemas
 from streamgda.events.fields import Fields
-from streamgda.files.base import Dialect
+from streamgda.files.base import Dialect, FileReader
 from streamgda.files.source import open_source
 from streamgda.models.base import Model
 from streamgda.models.catalogue import compile_kernels
@@ -104,7 +104,7 @@ class Player:
         if not isinstance(self.delay, int | np.integer) or not 0 <= self.delay < 2**62:
             raise SettingsError(f"the delay must be a number of events, not {self.delay}")
         if not isinstance(source, str | os.PathLike):
-            return self._play("events", _blocks(source, self.fields.target), watch, lambda: None)
+            return self._play("events", _blocks(source, self.fields.target), watch, FileReader())
         models = self.models.values()
         with open_source(source, self.dialect, expect(models, self.fields, self.learn)) as reader:
             fields = self.fields
@@ -121,14 +121,14 @@ class Player:
             blocks, first = chain([first], blocks), []
             outcome = replace(
                 self, fields=fields, labels_topic=topic, schemas=reader.schemas
-            )._play(name, blocks, watch, reader.progress)
+            )._play(name, blocks, watch, reader)
             outcome.notes[:0] = reader.notes
             for model in models if self.learn else ():
                 keep_spellings(model, reader.spellings)
             return outcome
 
     def _play(
-        self, name: str, blocks: Iterable[Block], watch: Watcher, progress: Callable[[], Any]
+        self, name: str, blocks: Iterable[Block], watch: Watcher, reader: FileReader
     ) -> Replay:
         compile_kernels()  # before the clock starts, or the first model would look slow
         started = perf_counter()
@@ -150,11 +150,12 @@ class Player:
         def take(result: Result) -> None:
             if history:
                 history.add(result, self.models)
-            watch(result, progress())
+            watch(result, reader.progress())
 
         bookmark = Bookmark(self.models.values() if self.learn else ())
-        for events in chain.from_iterable(map(processor.decode, map(bookmark.follow, blocks))):
-            summary.add(events)
+        decoded = chain.from_iterable(map(processor.decoder.decode, map(bookmark.follow, blocks)))
+        summarised = reader.ahead(map(summary.add, decoded))
+        for events in chain.from_iterable(map(processor.batches, summarised)):
             start = 0
             while start < len(events):
                 stop = start + (history.stride if history else len(events))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from time import perf_counter
 from typing import Any
 
@@ -102,14 +103,16 @@ class Processor:
 
     def decode(self, block: Block) -> Iterator[Events]:
         """A block's events, in batches that are small enough to process."""
-        for events in self.decoder.decode(block):
-            classes = len(events.classes) + max(len(m.classes) for m in self.models.values())
-            cells = sum(self._layout.values()) * classes or 1
-            if self.sparse:  # each label may bring a sample with words of its own
-                cells = max(cells, len(self._first_model().features) // 4)
-            size = max(64, _MAX_CHANCES // cells)
-            for start in range(0, len(events), size):
-                yield events.between(start, start + size)
+        return chain.from_iterable(map(self.batches, self.decoder.decode(block)))
+
+    def batches(self, events: Events) -> Iterator[Events]:
+        classes = len(events.classes) + max(len(m.classes) for m in self.models.values())
+        cells = sum(self._layout.values()) * classes or 1
+        if self.sparse:  # each label may bring a sample with words of its own
+            cells = max(cells, len(self._first_model().features) // 4)
+        size = max(64, _MAX_CHANCES // cells)
+        for start in range(0, len(events), size):
+            yield events.between(start, start + size)
 
     def process(
         self,
