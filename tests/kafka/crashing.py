@@ -48,7 +48,7 @@ def arm(step):
 
         crash_before(BlobWriter, "_send", is_due)
     else:
-        crash_before(Worker, "_commit", lambda worker: worker._status.records > 0)
+        crash_before(Worker, "_commit", lambda worker: worker._status._records > 0)
 
 
 if __name__ == "__main__":
