@@ -12,11 +12,11 @@ from statistics import fmean
 
 from benchmarks import peers
 from benchmarks.timing import show, with_mean
-from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes
+from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes
 from tests import datasets
 
 ROWS = int(os.environ.get("STREAMGDA_BENCH_ROWS", "25000"))
-OURS = [NaiveBayes, LDA, QDA, AdaptiveGDA]
+OURS = [NaiveBayes, LDA, QDA, MDA, AdaptiveGDA]
 MIXED_STREAMS = ["adult", "krvskp", "nursery", "hypothyroid", "telco"]
 OTHER_STREAMS = ["phoneme", "pageblocks", "mammography"]
 MOA = {"ARF": "meta.AdaptiveRandomForest", "SRP": "meta.StreamingRandomPatches"}

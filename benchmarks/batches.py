@@ -8,9 +8,10 @@ import polars as pl
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.timing import race, show, with_mean
-from streamgda import LDA, QDA, NaiveBayes
+from streamgda import LDA, MDA, QDA, NaiveBayes
 from tests.datasets import clouds
 
 # rows, features, classes
@@ -92,4 +93,43 @@ def arrays_and_frames():
         show(f"Batches: {kind.__name__}", header, with_mean(rows))
 
 
-PARTS = [arrays_and_frames]
+def beside_neighbours(size, features, classes):
+    matrix, labels = clouds(size + 10_000, features, classes, separation=2 / features**0.5)
+    seen, asked = (matrix[:size], labels[:size]), matrix[size:]
+    model, peer = fit(MDA(), *seen, asked[:1]), KNeighborsClassifier().fit(*seen)
+    works = {
+        "learn": lambda: fit(MDA(), *seen, asked[:1]),
+        "fit": lambda: KNeighborsClassifier().fit(*seen),
+        "predict": lambda: model.predict_proba_many(asked),
+        "search": lambda: peer.predict_proba(asked),
+    }
+    learn, fitting, predict, search = race({k: lambda w=w: w for k, w in works.items()}, 3).values()
+    right = [
+        100 * (found == labels[size:]).mean()
+        for found in (model.predict_many(asked), peer.predict(asked))
+    ]
+    speeds = (
+        learn * 1e3,
+        fitting / learn,
+        predict * 1e3,
+        search / predict,
+        (fitting + search) / (learn + predict),
+    )
+    return [f"{size:,} × {features:,}, {classes:,}", *speeds, *right]
+
+
+def nearest_neighbours():
+    shapes = [
+        (2_000, 16, 3),
+        (100_000, 4, 2),
+        (20_000, 32, 10),
+        (100_000, 32, 10),
+        (20_000, 128, 100),
+    ]
+    header = ["rows × features, classes", "learn, ms", "× peer", "predict 10,000, ms", "× peer"]
+    header += ["both, × peer", "% right", "the peer's"]
+    rows = with_mean([beside_neighbours(*shape) for shape in shapes])
+    show("Batches: MDA beside KNeighborsClassifier", header, rows)
+
+
+PARTS = [nearest_neighbours, arrays_and_frames]

@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from streamgda.models.adaptive import AdaptiveGDA
     from streamgda.models.catalogue import load
     from streamgda.models.lda import LDA
+    from streamgda.models.mda import MDA
     from streamgda.models.naive_bayes import NaiveBayes
     from streamgda.models.qda import QDA
     from streamgda.playback.replay import replay
     from streamgda.stream.drift.standalone import DriftMonitor
 
-__all__ = ["LDA", "QDA", "AdaptiveGDA", "DriftMonitor", "NaiveBayes", "load", "replay"]
+__all__ = ["LDA", "MDA", "QDA", "AdaptiveGDA", "DriftMonitor", "NaiveBayes", "load", "replay"]
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "LDA": "models.lda",
+    "MDA": "models.mda",
     "QDA": "models.qda",
     "NaiveBayes": "models.naive_bayes",
     "AdaptiveGDA": "models.adaptive",

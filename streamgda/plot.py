@@ -18,10 +18,12 @@ from streamgda.errors import BadValueError
 from streamgda.models.base import Model
 from streamgda.models.core.batch import Batch, read_labels
 from streamgda.models.core.running import only_predict
+from streamgda.models.mda import MDA
 from streamgda.report.markup import colours
 
 Floats = NDArray[np.float64]
 
+_INK = "#1c2430"
 _GRID = 160
 _DEVIATIONS = (1, 2)
 _LONGEST_LEGEND = 20
@@ -39,25 +41,31 @@ def plot_classes(
 
     The picture is of two numeric `features`, by default the model's first two; all others are
     marginalised out. `X` and `y` are anything that `learn_many` takes, and may be left out.
-    Contours lie one and two standard deviations from each class's mean.
+    Contours lie one and two standard deviations from each class's mean. An `MDA` shows a diamond
+    for each component instead.
     """
     pair = _choose(model, features)
     slots = [model.features.index(name) for name in pair]
     palette = dict(zip(model.classes, colours(len(model.classes)), strict=True))
-    means, covariances = model.means, model.covariances
-    rings = {c: _rings(means[c][slots], covariances[c][np.ix_(slots, slots)]) for c in palette}
+    if isinstance(model, MDA):
+        marks = {label: [found[:, slots]] for label, found in model.component_means.items()}
+        style: dict[str, Any] = {"linestyle": "", "marker": "D", "markersize": 4, "mec": _INK}
+    else:
+        means, covariances, pairs = model.means, model.covariances, np.ix_(slots, slots)
+        marks = {label: _rings(means[label][slots], covariances[label][pairs]) for label in palette}
+        style = {"linewidth": 1.2}
     points, labels = _samples(model, X, y, pair)
     ax = ax or plt.subplots(layout="constrained")[1]
 
-    extent = np.concatenate([points, *(ring[-1] for ring in rings.values())])
+    extent = np.concatenate([points, *(lines[-1] for lines in marks.values())])
     low, high = np.nanmin(extent, axis=0), np.nanmax(extent, axis=0)
     margin = np.where(high > low, 0.06 * (high - low), 1.0)
     _draw_regions(ax, model, pair, np.linspace(low - margin, high + margin, _GRID), palette)
     shades = [palette.get(label, "grey") for label in labels]
     ax.scatter(points[:, 0], points[:, 1], c=shades or None, s=14, alpha=0.75, linewidths=0)
     for label, colour in palette.items():
-        for ring in rings[label]:
-            ax.plot(*ring.T, color=colour, linewidth=1.2)
+        for line in marks[label]:
+            ax.plot(*line.T, color=colour, **style)
 
     # Names are users' text, in which a dollar sign starts no formula.
     ax.set_xlabel(str(pair[0]), parse_math=False)
@@ -115,7 +123,7 @@ def _draw_regions(
         colour = palette[model.classes[k]]
         ax.contourf(across, up, lead, levels=[0, np.inf], colors=[colour], alpha=0.12)
         if lead.min() < 0 < lead.max():
-            ax.contour(across, up, lead, levels=[0], colors="#1c2430", linewidths=1)
+            ax.contour(across, up, lead, levels=[0], colors=_INK, linewidths=1)
 
 
 def _chances(model: Model, pair: list[Hashable], across: Floats, up: Floats) -> Floats:

@@ -20,11 +20,11 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamgda.errors import BadValueError, SettingsError
-from streamgda.models import adaptive, lda, naive_bayes, qda
+from streamgda.models import adaptive, lda, mda, naive_bayes, qda
 from streamgda.models.base import Costs, Model
 from streamgda.models.core.settings import check_setting
 
-__all__ = ["LDA", "QDA", "AdaptiveGDA", "NaiveBayes"]
+__all__ = ["LDA", "MDA", "QDA", "AdaptiveGDA", "NaiveBayes"]
 
 # Text and gaps pass through to the model, which names the feature if a value is of no use.
 _AS_IT_IS = {"dtype": None, "ensure_all_finite": False, "accept_sparse": "csr"}
@@ -72,6 +72,9 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = unique_labels(y, *known, *([] if classes is None else [classes]))
         model = self._new_model(labels.tolist()) if afresh else self.model_
         weights = np.ones(len(y)) if weights is None else np.asarray(weights)
+        if model.voters and weights.shape == y.shape and _is_sorted_by_class(y):
+            order = np.random.default_rng(0).permutation(len(y))
+            X, y, weights = X[order], y[order], weights[order]
         if sparse.issparse(X) and weights.shape == y.shape:
             model = model.copy()  # so that an error in a later piece leaves nothing learnt
             for rows in _pieces(X):
@@ -138,6 +141,13 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+def _is_sorted_by_class(y: NDArray[Any]) -> bool:
+    """Such an order is how a file was kept, and no stream. A mix would learn it as drift."""
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    changes, by_chance = np.sum(y[1:] != y[:-1]), len(y) * (1 - shares @ shares)
+    return bool(0 < changes < max(len(shares), by_chance / 20))
 
 
 def _pieces(matrix: Any) -> list[slice]:
@@ -312,8 +322,36 @@ class NaiveBayes(_SingleEstimator):
     _model_class = naive_bayes.NaiveBayes
 
 
+class MDA(_Estimator):
+    """`streamgda.MDA` as a scikit-learn estimator. Rows that are sorted by class are shuffled."""
+
+    _model_class = mda.MDA
+
+    def __init__(
+        self,
+        components: int = 1024,
+        priors: Priors = None,
+        half_life: float | None = None,
+        categorical: Sequence[Hashable] | None = None,
+        text: Sequence[Hashable] | None = None,
+        missing: Sequence[Any] | None = None,
+        outliers: str = "ignore",
+        costs: Costs = None,
+        thresholds: Mapping[Any, float] | None = None,
+    ) -> None:
+        self.components = components
+        self.priors = priors
+        self.half_life = half_life
+        self.categorical = categorical
+        self.text = text
+        self.missing = missing
+        self.outliers = outliers
+        self.costs = costs
+        self.thresholds = thresholds
+
+
 class AdaptiveGDA(_Estimator):
-    """`streamgda.AdaptiveGDA` as a scikit-learn estimator. The order of the rows matters."""
+    """`streamgda.AdaptiveGDA` for scikit-learn. Rows that are sorted by class are shuffled."""
 
     _model_class = adaptive.AdaptiveGDA
 

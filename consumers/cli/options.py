@@ -85,7 +85,9 @@ class ModelOptions:
     ddof: Annotated[int | None, _model("1 (default) divides by n - 1, and 0 by n.")] = None
     shrinkage: Annotated[float | None, _model("QDA: shrink toward the pooled covariance.")] = None
     tails: Annotated[float | None, _model("QDA: degrees of freedom of Student-t tails.")] = None
-    components: Annotated[int | None, _model("MDA and adaptive: the most Gaussians.")] = None
+    components: Annotated[
+        int | None, _model("MDA: the most components that all classes share (1024).")
+    ] = None
     prior: Annotated[
         list[str] | None,
         _model("A class's fixed prior, repeatable; or uniform.", metavar="LABEL=P"),

@@ -3,6 +3,7 @@
 MAX_FEATURES = 16_384
 MAX_CLASSES = 4_096
 MAX_CATEGORIES = 10_000  # for each feature; further values count as missing
+MAX_COMPONENTS = 65_536
 MAX_BYTES = 4 * 2**30
 MAX_WORDS = 100_000  # for each field of free text; further words are ignored
 MAX_WORDS_A_SAMPLE = 4_096

@@ -6,6 +6,7 @@ import math
 
 from streamgda.kernels.factors import column
 from streamgda.kernels.gaussian.learning import invalidate
+from streamgda.kernels.mixture.learning import forget_feature
 from streamgda.kernels.moments import pool
 from streamgda.kernels.ranges import (
     MATURE,
@@ -179,6 +180,8 @@ def _deviation(moments: Moments, k: int, c: int) -> float:
 @kernel
 def _forget(statistics: Statistics, j: int, start: int, stop: int, deviation: float) -> None:
     """Make these classes lack feature j, if their deviation in it is at least this."""
+    for index in range(len(statistics.mixtures)):
+        forget_feature(statistics.mixtures[index], j, start, stop)
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
         c = column(statistics, memory, j)

@@ -25,7 +25,7 @@ from streamgda.kernels.runtime.language import (
 )
 from streamgda.kernels.runtime.library import Builtin, Entry
 from streamgda.kernels.runtime.structs import Struct, array, constant, link
-from streamgda.kernels.sample import judge_afresh, learn, predict
+from streamgda.kernels.sample import judge_row, learn, predict_and_remember
 from streamgda.kernels.state import Statistics
 from streamgda.kernels.steps import clear_sample, count_gaps
 from streamgda.kernels.upkeep import grow
@@ -170,7 +170,9 @@ def predict_row(owner: int, arguments: int, count: int) -> int:
     binding = _binding(owner)
     if count != 1 or not _read(binding, word_at(arguments), False):
         return c.new_reference(binding.declined)
-    return c.new_reference(c.PyList_GetItem(binding.classes, predict(binding.statistics)))
+    return c.new_reference(
+        c.PyList_GetItem(binding.classes, predict_and_remember(binding.statistics))
+    )
 
 
 @Builtin
@@ -184,7 +186,7 @@ def weigh_row(owner: int, arguments: int, count: int) -> int:
     if count != 1 or classes != statistics.classes or not _read(binding, word_at(arguments), False):
         c.Py_DecRef(chances)
         return c.new_reference(binding.declined)
-    predict(statistics)
+    predict_and_remember(statistics)
     softmax(statistics.score, classes, statistics.score)
     for k in range(classes):
         chance = c.PyFloat_FromDouble(statistics.score[k])
@@ -207,7 +209,7 @@ def learn_row(owner: int, arguments: int, count: int) -> int:
         )
         usable = 0 <= k < statistics.classes and 0 < weight <= LARGEST_WEIGHT
         if usable and _read(binding, word_at(arguments), True):
-            judge_afresh(statistics, int(k), weight)
+            judge_row(statistics, int(k), weight)
             learn(statistics, int(k), weight)
             return c.new_reference(
                 binding.classes if statistics.ranges.unreported else binding.none
@@ -219,7 +221,7 @@ def learn_row(owner: int, arguments: int, count: int) -> int:
 def predict_loaded(statistics: Statistics) -> int:
     """For the sample that Python has written. Leaves the probabilities in `score`."""
     count_gaps(statistics)
-    best = predict(statistics)
+    best = predict_and_remember(statistics)
     if best >= 0:
         softmax(statistics.score, statistics.classes, statistics.score)
     return best
@@ -234,5 +236,5 @@ def learn_loaded(statistics: Statistics, k: int, weight_bits: int, has_votes: in
     if has_votes:
         judge(statistics, statistics.mix.votes, k, weight)
     else:
-        judge_afresh(statistics, k, weight)
+        judge_row(statistics, k, weight)
     learn(statistics, k, weight)

@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from streamgda.kernels.mixture.state import Bins, Mixture
 from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.runtime.structs import Struct, array, constant, link, number
 
@@ -163,6 +164,7 @@ class Gaussian(Struct):
     shrinkage: float = constant(float)  # 1 for a pooled shape
     tails: float = constant(float)  # Student's degrees of freedom; infinite for a Gaussian
     voter: int = constant(int)
+    largest_cost: float = constant(float)  # with more cells in its covariances, it abstains
     counted: int = number(int)  # the features that went into `distance`
     own: Floats = array("odd", keep="stored")  # each class's scatter matrix
     pooled: Floats = array("sdd", keep="stored")  # their sum, where shrinkage needs it
@@ -195,21 +197,39 @@ class Gaussian(Struct):
     scratch: Floats = array("d", keep="scratch")
 
 
-class Mix(Struct):
-    """The weights with which several members' votes make one score."""
+class Blend(Struct):
+    """Weights for the voters, and the loss that sets them. The axis M is m in whole lanes."""
 
-    latest_voter: int = constant(int)
+    retention: float = constant(float)  # what a sample leaves of the loss before it
     judged_weight: float = number(float, "stored")
     judged_count: float = number(float, "stored")
+    initial: Floats = array("m")  # negative for a voter that has no say
+    weights: Floats = array("M", keep="stored")
+    curvature: Floats = array("mM", keep="stored")
+    pull: Floats = array("M", keep="stored")
+
+
+class Mix(Struct):
+    """How several members' votes make one score. Its axis r has the rows that await a label."""
+
+    latest_voter: int = constant(int)  # negative if the mix does not follow drift
+    recent: Blend = link(Blend)
+    lasting: Blend = link(Blend)  # of the voters with long memories
+    settled: int = number(int, "stored")  # learning has paused, so `lasting` decides
+    lead: float = number(float, "stored")  # the loss that `recent` has saved of late
+    changes: float = number(float, "stored")
+    chance_changes: float = number(float, "stored")
     latest: Floats = array("k", keep="stored")  # each class's share of the last few labels
-    weights: Floats = array("m", keep="stored")
-    curvature: Floats = array("mm", keep="stored")
-    pull: Floats = array("m", keep="stored")
     votes: Floats = array("mk")
-    expected: Floats = array("m", keep="scratch")
-    asked: int = number(int)  # `votes` is about the sample below, and nothing was learnt since
-    asked_values: Floats = array("d")
-    asked_codes: Integers = array("f", np.int64)
+    by_class: Floats = array("kM", keep="scratch")
+    offsets: Floats = array("k", keep="scratch")
+    chances: Floats = array("k", keep="scratch")
+    expected: Floats = array("M", keep="scratch")
+    excess: Floats = array("M", keep="scratch")
+    pending: int = number(int)  # the fingerprint of the row that `votes` is about, or zero
+    late: int = number(int)  # for how many more rows labels are taken to be late
+    keys: Integers = array("r", np.int64)
+    waiting: Floats = array("rmk")
 
 
 class Decision(Struct):
@@ -232,6 +252,8 @@ class Statistics(Struct):
     ranges: Ranges = link(Ranges)
     memories: list[Memory] = link(Memory, many=True)
     gaussians: list[Gaussian] = link(Gaussian, many=True)
+    mixtures: list[Mixture] = link(Mixture, many=True)  # one at most
+    bins: list[Bins] = link(Bins, many=True)  # one at most, beside a mixture
     mix: Mix = link(Mix)
     decision: Decision = link(Decision)
     sparse: int = constant(int)

@@ -10,7 +10,7 @@ from streamgda.kernels.mixing import judge
 from streamgda.kernels.runtime.language import Floats, Integers, kernel
 from streamgda.kernels.runtime.library import Entry
 from streamgda.kernels.runtime.structs import Struct, array, constant
-from streamgda.kernels.sample import judge_afresh, learn, novelty, predict
+from streamgda.kernels.sample import learn, novelty, predict
 from streamgda.kernels.state import Statistics
 from streamgda.kernels.upkeep import grow
 
@@ -93,8 +93,10 @@ def run_steps(statistics: Statistics, rows: Rows, schedule: Schedule) -> None:
         if label >= 0:
             if len(votes) and schedule.has_votes[row]:
                 judge(statistics, votes[row], label, weight)
-            else:
-                judge_afresh(statistics, label, weight)
+            elif len(statistics.mix.votes):
+                if not schedule.predict[step]:
+                    predict(statistics)
+                judge(statistics, statistics.mix.votes, label, weight)
             learn(statistics, label, weight)
             loaded = -1
 

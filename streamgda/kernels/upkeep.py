@@ -9,7 +9,16 @@ from streamgda.kernels.gaussian.covariance import groups, refill
 from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.gaussian.precision import apply_queue, rebuild
 from streamgda.kernels.linalg import padded
-from streamgda.kernels.mixing import age_mix, solve_mix
+from streamgda.kernels.mixing import age_mix, solve
+from streamgda.kernels.mixture.learning import (
+    adapt_metric,
+    derive,
+    rescale_mixture,
+    take_in,
+    takes_turn,
+)
+from streamgda.kernels.mixture.search import search
+from streamgda.kernels.mixture.state import Components
 from streamgda.kernels.moments import join, pool
 from streamgda.kernels.outliers import review, set_alert
 from streamgda.kernels.ranges import add_level, add_value, follow_range
@@ -27,11 +36,9 @@ def grow(statistics: Statistics) -> None:
     wanted, sample, factors = statistics.wanted, statistics.sample, statistics.factors
     features, columns = sample.features, factors.sample.features
     statistics.classes, statistics.vector_width = wanted[0], wanted[5]
-    statistics.mix.asked &= statistics.categories.features == wanted[2]
     statistics.categories.features, statistics.categories.values = wanted[2], wanted[3]
     if features == wanted[1] and columns == wanted[4]:
         return
-    statistics.mix.asked = False
     for index in range(len(statistics.gaussians)):
         apply_queue(statistics.gaussians[index], 0)
     sample.features, sample.width = wanted[1], padded(wanted[1])
@@ -96,9 +103,15 @@ def refresh(statistics: Statistics, restored: int) -> None:
         for g in range(groups(member)):
             if member.shape != DIAGONAL and member.memory.uneven and not restored:
                 refill(member, g, True)
-    if not restored:
-        solve_mix(statistics.mix, 200)
-    statistics.mix.asked = False
+    for index in range(len(statistics.mixtures)):
+        mixture = statistics.mixtures[index]
+        mixture.numbers.features, mixture.categories.features = (
+            statistics.sample.features,
+            categories.features,
+        )
+        derive(mixture)
+    for blend in (statistics.mix.recent, statistics.mix.lasting):
+        solve(blend, 0 if restored else 200)
 
 
 @Entry
@@ -146,6 +159,24 @@ def join_part(moments: Moments, part: Part) -> None:
             squares[j] += part.squares[row, j] + scaled * scaled
             mean[j] = moved if weight > 0 else mean[j]
             count[j] += weight
+
+
+@Entry
+def join_components(statistics: Statistics, other: Components) -> None:
+    """Learn another mixture's components as if they were samples."""
+    mixture = statistics.mixtures[0]
+    for i in range(other.filled):
+        for j in range(statistics.sample.features):
+            statistics.sample.values[j] = other.means[i, j]
+        for f in range(statistics.categories.features):
+            statistics.categories.codes[f] = other.codes[i, f]
+        search(mixture, statistics)
+        if takes_turn(i):
+            adapt_metric(mixture, other.labels[i])
+        take_in(
+            mixture, statistics, other.labels[i], other.weights[i], other.counts[i], other.used[i]
+        )
+    rescale_mixture(mixture)
 
 
 class Extremes(Struct):

@@ -1,4 +1,4 @@
-"""A mix of Gaussian classifiers that follows drift."""
+"""A mix of classifiers that follows drift."""
 
 from __future__ import annotations
 
@@ -6,20 +6,30 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from streamgda.errors import BadValueError
-from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED
+from streamgda.kernels.mixing import follows_drift
+from streamgda.kernels.state import PER_CLASS, POOLED
 from streamgda.models.base import Costs, Model, Priors
-from streamgda.models.core import rows
-from streamgda.models.core.members import GaussianRecipe, LatestLabels, Member
+from streamgda.models.core import rows, version_1
+from streamgda.models.core.members import (
+    BinsRecipe,
+    GaussianRecipe,
+    LatestLabels,
+    Member,
+    MixtureRecipe,
+    abstains,
+    voters_of,
+)
 from streamgda.models.core.rows import Features
+from streamgda.models.core.state import ModelState
 
+LOCAL_MEMBERS: tuple[Member, ...] = MixtureRecipe(1024), BinsRecipe(largest_cost=640)
 # Student's tails keep a class that lies far from a sample from being ruled out too firmly.
 MEMBERS: tuple[Member, ...] = (
-    GaussianRecipe("qda", PER_CLASS, None, tails=8.0),
-    GaussianRecipe("lda", POOLED, None, factors=True),
-    GaussianRecipe("nb", DIAGONAL, None, tails=8.0),
-    GaussianRecipe("qda-300", PER_CLASS, 1.0, half_life=300.0, tails=8.0),
-    GaussianRecipe("lda-10", POOLED, 0.1, half_life=10.0, tails=8.0),
+    GaussianRecipe("qda", PER_CLASS, None, tails=8.0, largest_cost=8192.0),
+    GaussianRecipe("lda", POOLED, None, factors=True, largest_cost=2048.0**2),
+    GaussianRecipe("lda-10", POOLED, 0.1, half_life=10.0, tails=8.0, largest_cost=32.0**2),
     LatestLabels(),
+    *LOCAL_MEMBERS,
 )
 
 
@@ -74,14 +84,28 @@ class AdaptiveGDA(Model):
     def _members(
         cls, settings: Mapping[str, Any], stored: tuple[Member, ...]
     ) -> tuple[Member, ...]:
-        return stored or MEMBERS
+        return (stored + LOCAL_MEMBERS) if stored == version_1.ADAPTIVE else (stored or MEMBERS)
 
     @property
     def weights(self) -> dict[str, float]:
-        """Each member's share of the next prediction. A number in a name is a half-life."""
-        state = self._state
-        weights, names = state.statistics.mix.weights, [one.name for one in state.recipe.members]
-        return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
+        """Each member's share of the next prediction. A number in a name is a half-life.
+
+        It is zero for a member that costs too much here, or that only models from 0.1.0 have.
+        """
+        return self._state.locked(_shares)
+
+    def settle(self) -> None:
+        """Until the next row is learnt, let only the members with long memories vote.
+
+        The last few labels say little about rows that are predicted long after them. `learn_many`
+        and `streamgda.load` do this by themselves.
+        """
+        self._state.locked(_settle)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn every row in order, and then `settle`. On an error, nothing is learnt."""
+        super().learn_many(X, y, w)
+        self.settle()
 
     def forecast_one(self, x: Features) -> Forecast:
         """Probabilities to hand back to `learn_one` with a label that comes late."""
@@ -93,10 +117,9 @@ class AdaptiveGDA(Model):
     def learn_one(
         self, x: Features, y: Any, w: float = 1.0, forecast: Forecast | None = None
     ) -> None:
-        """Learn one sample. Members are scored on `forecast`, or else on a prediction made now.
+        """Learn one sample. Members are scored on what they said when it was predicted, if it was.
 
-        Pass the forecast whenever other samples were learnt since it was made. Short memories
-        look better than they were on a fresh prediction, as they have seen the sample's neighbours.
+        The model remembers that for the last few thousand rows. For longer, pass the `forecast`.
         """
         if forecast is None:
             Model.learn_one(self, x, y, w)
@@ -104,3 +127,19 @@ class AdaptiveGDA(Model):
             self._state.locked(rows.learn, x, y, w, forecast.answer)
         else:
             raise BadValueError(f"forecast is a {type(forecast).__name__}; use `forecast_one`")
+
+
+def _settle(state: ModelState) -> None:
+    state.statistics.mix.settled |= follows_drift(state.statistics.mix)
+
+
+def _shares(state: ModelState) -> dict[str, float]:
+    mix, sizes = state.statistics.mix, state.schema.sizes
+    weights = (mix.recent if follows_drift(mix) else mix.lasting).weights.tolist()
+    shares = {
+        voter.name: 0.0 if abstains(voter.member, sizes.classes, sizes.features) else weight
+        for voter, weight in zip(voters_of(state.recipe.members), weights, strict=False)
+    }
+    whole = sum(shares.values()) or 1
+    former = {member.name: 0.0 for member in version_1.ADAPTIVE}
+    return former | {name: share / whole for name, share in shares.items()}

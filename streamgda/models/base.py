@@ -14,6 +14,7 @@ import numpy as np
 from river import base
 
 from streamgda.atomic import replace_atomically
+from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.steps import Predictions, Steps
 from streamgda.data.table import Table
 from streamgda.data.values import Category, ValueRule
@@ -279,7 +280,7 @@ class Model(base.Classifier):
         theirs = self._carried(other._state, self.settings, copied=True)
         if not self.samples:  # a copy keeps the clocks and fills that a join would derive anew
             self._state = theirs
-        elif theirs.recipe != self._state.recipe:
+        elif theirs.recipe.within(MAX_FEATURES) != self._state.recipe.within(MAX_FEATURES):
             raise SettingsError("cannot merge models that have different members")
         else:
             self._state.locked(merging.merge, theirs, trim)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamgda.errors import ModelFileError
+from streamgda.kernels.mixing import CLEAR_LEAD
 from streamgda.kernels.runtime.library import load_kernels
 from streamgda.models.adaptive import AdaptiveGDA
 from streamgda.models.base import Model
@@ -14,11 +15,12 @@ from streamgda.models.core import growth, storage, version_1
 from streamgda.models.core.schema import Names
 from streamgda.models.core.state import ModelState
 from streamgda.models.lda import LDA
+from streamgda.models.mda import MDA
 from streamgda.models.naive_bayes import NaiveBayes
 from streamgda.models.qda import QDA
 
 MODELS: dict[str, type[Model]] = {
-    model.kind: model for model in (LDA, QDA, NaiveBayes, AdaptiveGDA)
+    model.kind: model for model in (LDA, QDA, NaiveBayes, MDA, AdaptiveGDA)
 }
 
 
@@ -48,12 +50,11 @@ def _restore(state: ModelState, document: storage.Document) -> None:
     def fill(views: dict[str, Any]) -> None:
         if document.members:
             storage.read_arrays(document.arrays, views)
+            storage.check_components(state)
             return
         arrays = version_1.renamed(document.arrays, gaussians)
-        old = {
-            name: view for name, view in views.items() if not name.startswith(("ranges", "factors"))
-        }
-        storage.read_arrays(arrays, old)
+        storage.read_arrays(arrays, version_1.old_views(views))
+        views["mix.lead"][...] = 2 * CLEAR_LEAD  # it had only the recent weights
         version_1.estimate_ranges(views, gaussians[0].memory)
 
     growth.restore(state, names, fill, document.notes)
@@ -80,6 +81,9 @@ def load(path: str | os.PathLike[str]) -> Model:
     with Path(path).open("rb") as file:
         start = file.read(len(storage.MARKER))  # so that a large file of another kind is not read
         try:
-            return from_bytes(start + file.read() if start == storage.MARKER else start)
+            model = from_bytes(start + file.read() if start == storage.MARKER else start)
         except ModelFileError as error:
             raise ModelFileError(f"{path}: {error}") from None
+    if isinstance(model, AdaptiveGDA):
+        model.settle()
+    return model

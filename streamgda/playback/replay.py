@@ -60,7 +60,9 @@ def replay(
     """
     chosen = list(model) if isinstance(model, Sequence) else [LDA() if model is None else model]
     if not chosen or not all(isinstance(one, Model) for one in chosen):
-        raise SettingsError("the model must be an LDA, QDA, NaiveBayes or AdaptiveGDA, or a list")
+        raise SettingsError(
+            "the model must be an LDA, QDA, NaiveBayes, MDA or AdaptiveGDA, or a list"
+        )
     options: dict[str, Any] = {"target": target, "id": id, "weight": weight, "time": time}
     options |= {"root": root, "only": _names(only), "ignore": _names(ignore)}
     options["calendar"] = _names(calendar)

@@ -69,6 +69,7 @@ def test_predict_refuses_an_empty_model(streamgda):
 def test_inspect_describes_a_model(streamgda):
     model = taught(AdaptiveGDA(), samples(100))
     model.save("m")
+    model.settle()
     facts = json.loads(streamgda("inspect m --json").out)
     assert (facts["model"], facts["samples"], facts["classes"]) == ("adaptive", 100, model.classes)
     assert facts["means"][0] == model.means[model.classes[0]].tolist()

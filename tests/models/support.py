@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 
-from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes
+from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes
 
 SINGLE = [LDA, QDA, NaiveBayes]
 single_models = pytest.mark.parametrize("kind", SINGLE)
-all_models = pytest.mark.parametrize("kind", [*SINGLE, AdaptiveGDA])
+all_models = pytest.mark.parametrize("kind", [*SINGLE, MDA, AdaptiveGDA])
 TEXTBOOK = {"regularization": 0, "alpha": 0}
 
 

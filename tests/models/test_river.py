@@ -102,3 +102,11 @@ def test_threads_can_share_a_model_for_predicting(kind):
     finally:
         sys.setswitchinterval(interval)
     assert found == [expected] * 4
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0.4), (0.4, 0)])
+def test_shrinkage_can_change_on_a_trained_model(before, after):
+    matrix, labels = clouds(90, 4, 3)
+    model = taught(QDA(shrinkage=before), matrix, labels)
+    model.mutate({"shrinkage": after})
+    assert_same_answers(model, taught(QDA(shrinkage=after), matrix, labels), matrix)

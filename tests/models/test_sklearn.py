@@ -15,18 +15,18 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamgda
-from streamgda.sklearn import LDA, QDA, AdaptiveGDA, NaiveBayes
+from streamgda.sklearn import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, AdaptiveGDA):
+    if not isinstance(estimator, MDA | AdaptiveGDA):
         return {}
     checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
     return dict.fromkeys(checks, "a repeated row ages the others twice")
 
 
 @parametrize_with_checks(
-    [LDA(), QDA(), NaiveBayes(), AdaptiveGDA()],
+    [LDA(), QDA(), NaiveBayes(), MDA(), AdaptiveGDA()],
     expected_failed_checks=expected_failures,
     xfail_strict=True,
 )

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes
+from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes
 from streamgda.errors import BadValueError
 from streamgda.plot import plot_classes
 
@@ -37,6 +37,11 @@ def test_samples_and_contours_lie_where_the_data_does():
         np.testing.assert_allclose(distances, deviations**2)
 
 
+def test_a_mixture_shows_its_components():
+    ax = plot_classes(learnt(MDA()), features=PAIR)
+    np.testing.assert_allclose(np.concatenate([line.get_xydata() for line in ax.lines]), X[PAIR])
+
+
 @pytest.mark.parametrize("model", [LDA(), QDA(), NaiveBayes(), AdaptiveGDA(), LDA(sparse=True)])
 def test_the_two_best_classes_tie_on_the_boundary(model):
     ax = plot_classes(learnt(model.clone()), features=PAIR)
@@ -60,4 +65,4 @@ def test_an_unknown_feature_is_named():
 
 def test_the_example_draws_its_picture(tmp_path):
     runpy.run_path(Path(__file__).parents[2] / "examples/picture.py")["main"](tmp_path / "a.png")
-    assert plt.imread(tmp_path / "a.png").shape[:2] == (440, 1100)
+    assert plt.imread(tmp_path / "a.png").shape[:2] == (380, 1200)

@@ -189,15 +189,20 @@ class Arena(Generic[Root]):
         }
 
     def copy(self, layout: Layout | None = None) -> Arena[Root]:
-        """The same contents, perhaps in a layout of the same structs with longer axes."""
+        """The same contents, perhaps in a layout with other lengths or fewer structs."""
         twin = Arena(type(self.root), layout or self.layout)
         if twin.layout is self.layout:
             twin.buffer[:] = self.buffer
             return twin
-        twin.buffer[twin.layout.numbers] = self.buffer[self.layout.numbers]
-        for name in self.layout.kept:
-            old = self.view(name)
-            twin.view(name)[tuple(map(slice, old.shape))] = old
+        if twin.layout.regions.keys() == self.layout.regions.keys():
+            twin.buffer[twin.layout.numbers] = self.buffer[self.layout.numbers]
+            names = self.layout.kept
+        else:
+            names = [name for name, one in twin.layout.regions.items() if one.keep != "scratch"]
+        for name in names:
+            old, new = self.view(name), twin.view(name)
+            corner: Any = (*map(slice, map(min, old.shape, new.shape)), ...)
+            new[corner] = old[corner]
         return twin
 
 

@@ -32,6 +32,17 @@ def means(state: ModelState) -> dict[Any, Floats]:
     return dict(zip(state.schema.class_slots, mean, strict=False))
 
 
+def component_means(state: ModelState) -> dict[Any, Floats]:
+    mixture = state.statistics.mixtures[0]
+    components = mixture.components
+    labels, found = (
+        components.labels[: components.filled],
+        components.means[: components.filled, : len(state.schema.numeric)],
+    )
+    found = np.where(np.isnan(found), mixture.absent, found)
+    return {label: found[labels == k] for label, k in state.schema.class_slots.items()}
+
+
 def categories(state: ModelState) -> dict[Hashable, list[Category]]:
     return {name: list(values) for name, values in state.schema.categories.items()}
 

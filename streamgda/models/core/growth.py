@@ -13,8 +13,8 @@ from streamgda.errors import BadValueError, LimitError
 from streamgda.kernels import upkeep
 from streamgda.kernels.factors import WORDS
 from streamgda.kernels.linalg import padded
-from streamgda.kernels.state import NO_PRIOR
-from streamgda.models.core.members import Sizes, lay_out, room_for
+from streamgda.kernels.state import DIAGONAL, NO_PRIOR
+from streamgda.models.core.members import Recipe, Sizes, lay_out, room_for
 from streamgda.models.core.schema import Names
 from streamgda.models.core.state import Contents, ModelState
 
@@ -54,7 +54,9 @@ def _checked_sizes(state: ModelState, new: Names) -> Sizes:
     sizes = state.schema.sizes_with(new)
     if not state.fits(sizes) and _may_be_large(sizes):
         tight = sizes._replace(features=padded(sizes.features), columns=padded(sizes.columns))
-        if (needed := 8 * lay_out(state.recipe, tight).size) > limits.MAX_BYTES:
+        if (
+            needed := 8 * lay_out(state.recipe.within(sizes.features), tight).size
+        ) > limits.MAX_BYTES:
             raise LimitError(
                 f"{sizes.features:,} numeric features, {sizes.values:,} category values and "
                 f"{sizes.classes:,} classes would take {needed / 2**30:.1f} GiB, past the "
@@ -105,9 +107,17 @@ def _mixed(name: Hashable, example: object) -> str:
     )
 
 
+def make_room(state: ModelState, recipe: Recipe, sizes: Sizes) -> None:
+    if recipe != state.recipe or not state.fits(sizes):
+        arena = state.arena.copy(lay_out(recipe, room_for(sizes, state.room)))
+        for member in arena.root.gaussians if recipe != state.recipe else ():
+            if member.shape == DIAGONAL:  # it may have had a matrix until now
+                member.queued = member.budget[:] = 0
+        vars(state).update(recipe=recipe, arena=arena)  # both or neither
+
+
 def _add(state: ModelState, new: Names, sizes: Sizes) -> None:
-    if not state.fits(sizes):
-        state.switch(state.arena.copy(lay_out(state.recipe, room_for(sizes, state.room))))
+    make_room(state, state.recipe.within(sizes.features), sizes)
     schema, had = state.schema, state.schema.sizes
     state.adding = True
     schema.add(new)
@@ -155,7 +165,7 @@ def restore(
         check(state, Names(names.classes))
         _add(state, names, _checked_sizes(state, names))
         upkeep.resize(state.arena)
-        fill(state.arena.stored(state.schema.sizes.axes))
+        fill(state.stored())
         upkeep.refresh(state.arena, True)
     state.notes, state.reported = list(notes), len(notes)
 
@@ -166,7 +176,9 @@ def fill_from(state: ModelState, contents: Contents) -> None:
     def fill(views: dict[str, NDArray[Any]]) -> None:
         for name in views.keys() & contents.arrays.keys():
             array = contents.arrays[name]
-            corner: Any = (*map(slice, array.shape), ...)
-            views[name][corner] = array
+            if name.endswith(".pooled") and not len(array):  # it has had no shrinkage until now
+                array = contents.arrays[name.replace(".pooled", ".own")].sum(0, keepdims=True)
+            corner: Any = (*map(slice, map(min, array.shape, views[name].shape)), ...)
+            views[name][corner] = array[corner]
 
     restore(state, contents.names, fill, contents.notes)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamgda.data.limits import MAX_WORDS_A_SAMPLE
+from streamgda.data.limits import MAX_FEATURES, MAX_WORDS_A_SAMPLE
 from streamgda.kernels import state
 from streamgda.kernels.linalg import padded
+from streamgda.kernels.mixture.state import BINS, GROUPS, Bins, Components, Metric, Mixture
 from streamgda.kernels.runtime.language import LANES
 from streamgda.kernels.runtime.structs import Layout
 from streamgda.kernels.state import AUTOMATIC, DIAGONAL, PER_CLASS, POOLED
@@ -27,6 +28,7 @@ class GaussianRecipe(msgspec.Struct, frozen=True, tag="gaussian"):
     shrinkage: float = 0.0
     tails: float | None = None
     factors: bool = False  # categories with few values enter the covariance
+    largest_cost: float = math.inf  # with more cells in its covariances, it abstains
 
     @property
     def memory(self) -> str:
@@ -41,7 +43,67 @@ class LatestLabels(msgspec.Struct, frozen=True, tag="latest labels"):
     name: str = "latest labels"
 
 
-Member = GaussianRecipe | LatestLabels
+class MixtureRecipe(msgspec.Struct, frozen=True, tag="mixture"):
+    components: int
+    half_life: float | None = None
+
+
+class BinsRecipe(msgspec.Struct, frozen=True, tag="bins"):
+    """It needs a mixture, whose scale it shares."""
+
+    largest_cost: int  # with more features times classes, it abstains
+    name: str = "bins"
+
+
+class Dropped(msgspec.Struct, frozen=True, tag="dropped"):
+    """The place of a member that the model has outgrown."""
+
+    name: str
+
+
+Member = GaussianRecipe | LatestLabels | MixtureRecipe | BinsRecipe | Dropped
+_RECENT_LOSS, _LASTING_LOSS = 350, 4000  # half-lives
+_WAITING_ROWS, _WAITING_CELLS = 4096, 2**18
+
+
+class Voter(NamedTuple):
+    name: str
+    member: Member
+    weight: float  # its first; negative if its memory is short, so that it has no lasting say
+
+
+@functools.lru_cache(64)
+def voters_of(members: tuple[Member, ...]) -> list[Voter]:
+    """Until a mix that follows drift has lasting evidence, it relies on the exact statistics."""
+    voters: list[Voter] = []
+    drifts = LatestLabels() in members
+    whole, local = (0.3, 0.36) if drifts else (0.4, 0.5)
+    for member in members if len(members) > 1 else ():
+        if isinstance(member, MixtureRecipe):
+            voters += Voter("mda", member, local), Voter("mda-broad", member, local / 3)
+            voters += [Voter("mda-recent", member, -1)] * drifts
+        elif isinstance(member, GaussianRecipe) and not (drifts and member.half_life):
+            voters.append(Voter(member.name, member, whole))
+        else:
+            voters.append(Voter(member.name, member, 0 if member.name == "bins" else -1))
+    return voters
+
+
+def abstains(member: Member, classes: int, features: int) -> bool:
+    """Whether the member costs too much to vote. The kernels go by the same rule."""
+    if isinstance(member, GaussianRecipe):
+        return (classes if member.shape == PER_CLASS else 1) * features**2 > member.largest_cost
+    if isinstance(member, BinsRecipe):
+        return classes * features > member.largest_cost
+    return isinstance(member, Dropped)
+
+
+def _afford(member: Member, features: int) -> Member:
+    if isinstance(member, MixtureRecipe) or not abstains(member, 2, features):
+        return member
+    if isinstance(member, GaussianRecipe) and member.half_life is None:  # the model reads its means
+        return msgspec.structs.replace(member, shape=DIAGONAL, largest_cost=math.inf)
+    return Dropped(member.name)
 
 
 class Recipe(NamedTuple):
@@ -68,7 +130,22 @@ class Recipe(NamedTuple):
 
     @property
     def voters(self) -> int:
-        return len(self.members) if len(self.members) > 1 else 0
+        return len(voters_of(self.members))
+
+    def within(self, features: int) -> Recipe:
+        """Members that would abstain even among few classes give up their tables for good."""
+        return self._replace(members=tuple(_afford(one, features) for one in self.members))
+
+    def shared_with(self, other: Recipe) -> Recipe:
+        """Without the tables that either has given up."""
+        pairs = zip(self.members, other.members, strict=True)
+        kept = (theirs if theirs == _afford(ours, MAX_FEATURES) else ours for ours, theirs in pairs)
+        return self._replace(members=tuple(kept))
+
+    def voter(self, member: Member) -> int:
+        """Where the member's votes start, or -1."""
+        members = [voter.member for voter in voters_of(self.members)]
+        return members.index(member) if member in members else -1
 
 
 class Sizes(NamedTuple):
@@ -86,7 +163,9 @@ class Sizes(NamedTuple):
 @functools.lru_cache(64)
 def lay_out(recipe: Recipe, room: Sizes) -> Layout:
     words = MAX_WORDS_A_SAMPLE * recipe.has_text
-    layout = Layout(room.axes | {"m": recipe.voters, "w": words, "x": recipe.costs})
+    layout = Layout(
+        room.axes | {"m": recipe.voters, "M": padded(recipe.voters), "w": words, "x": recipe.costs}
+    )
     sample = layout.add(state.Sample, "sample")
     columns = layout.add(state.Sample, "columns", {"d": "c"})
     memories: dict[str, int] = {}
@@ -96,9 +175,13 @@ def lay_out(recipe: Recipe, room: Sizes) -> Layout:
             row = columns if member.factors else sample
             memories[member.memory] = _add_memory(layout, recipe, member, row)
         gaussians.append(_add_gaussian(layout, recipe, member, room, memories))
-    kinds = [type(member) for member in recipe.members]
-    latest = kinds.index(LatestLabels) if LatestLabels in kinds else -1
-    mixed, deciding = recipe.voters > 0, recipe.costs or recipe.has_thresholds
+    deciding = recipe.costs or recipe.has_thresholds
+    mixtures = [
+        _add_mixture(layout, recipe, one)
+        for one in recipe.members
+        if isinstance(one, MixtureRecipe)
+    ]
+    bins = [_add_bins(layout, recipe, one) for one in recipe.members if isinstance(one, BinsRecipe)]
     layout.add(
         state.Statistics,
         "model",
@@ -114,9 +197,9 @@ def lay_out(recipe: Recipe, room: Sizes) -> Layout:
         ranges=layout.add(state.Ranges, "ranges", guarding=recipe.guarding),
         memories=list(memories.values()),
         gaussians=gaussians,
-        mix=layout.add(
-            state.Mix, "mix", {} if mixed else dict.fromkeys("kdf", 0), latest_voter=latest
-        ),
+        mixtures=mixtures,
+        bins=bins,
+        mix=_add_mix(layout, recipe, room),
         decision=layout.add(
             state.Decision,
             "decision",
@@ -175,7 +258,47 @@ def _add_gaussian(
         regularization=AUTOMATIC if member.regularization is None else member.regularization,
         shrinkage=shrinkage,
         tails=member.tails or math.inf,
-        voter=recipe.members.index(member),
+        voter=recipe.voter(member),
+        largest_cost=member.largest_cost,
+    )
+
+
+def _add_mixture(layout: Layout, recipe: Recipe, member: MixtureRecipe) -> int:
+    # Rows of positions that lay a power of two apart would share cache lines.
+    axes = {"n": member.components, "p": (member.components + 15) // 32 * 32 + 16, "g": GROUPS}
+    return layout.add(
+        Mixture,
+        "mixture",
+        axes,
+        components=layout.add(Components, "mixture.components", axes),
+        numbers=layout.add(Metric, "mixture.numbers", axes),
+        categories=layout.add(Metric, "mixture.categories", {**axes, "d": "f"}),
+        voter=recipe.voter(member),
+        votes=sum(voter.member == member for voter in voters_of(recipe.members)),
+        half_life=member.half_life or math.inf,
+        absent=0.0 if recipe.sparse else math.nan,
+    )
+
+
+def _add_bins(layout: Layout, recipe: Recipe, member: BinsRecipe) -> int:
+    axes = {"b": BINS + 2}
+    return layout.add(
+        Bins, "bins", axes, voter=recipe.voter(member), largest_cost=member.largest_cost
+    )
+
+
+def _add_mix(layout: Layout, recipe: Recipe, room: Sizes) -> int:
+    latest = recipe.voter(LatestLabels())
+    waiting = (
+        _WAITING_CELLS // (recipe.voters * room.classes) if latest >= 0 and room.classes else 0
+    )
+    return layout.add(
+        state.Mix,
+        "mix",
+        {"k": "k" if recipe.voters else 0, "r": min(waiting, _WAITING_ROWS)},
+        latest_voter=latest,
+        recent=layout.add(state.Blend, "mix.recent", retention=0.5 ** (1 / _RECENT_LOSS)),
+        lasting=layout.add(state.Blend, "mix.lasting", retention=0.5 ** (1 / _LASTING_LOSS)),
     )
 
 

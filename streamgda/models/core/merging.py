@@ -11,7 +11,7 @@ from streamgda.kernels import upkeep
 from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import LEVELS, Gaussian, Memory, Moments, Statistics
-from streamgda.models.core import growth
+from streamgda.models.core import growth, mix_merging
 from streamgda.models.core.running import as_kernel_array
 from streamgda.models.core.state import ModelState
 
@@ -97,6 +97,8 @@ def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
     if not theirs.schema.class_slots:
         return
     growth.admit(ours, theirs.schema.names, trim)
+    for state, beside in ((ours, theirs), (theirs, ours)):
+        growth.make_room(state, state.recipe.shared_with(beside.recipe), state.schema.sizes)
     arena, matches = ours.aside(), _match(ours, theirs)
     statistics, other = arena.root, theirs.statistics
     _join_ranges(arena, theirs.arena, matches)
@@ -111,8 +113,13 @@ def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
     statistics.samples += other.samples
     statistics.factors.closed |= other.factors.closed
     if ours.recipe.voters:
-        _join_mix(statistics, other, matches.classes)
+        mix_merging.join_mix(statistics.mix, other.mix, matches.classes)
     upkeep.refresh(arena, False)
+    share = other.samples / statistics.samples
+    if statistics.bins:
+        mix_merging.join_bins(statistics.bins[0], other.bins[0], matches, share)
+    if statistics.mixtures:
+        mix_merging.join_mixture(arena, other, matches, share)
     ours.switch(arena)
 
 
@@ -201,13 +208,3 @@ def _join_scatter(ours: Gaussian, theirs: Gaussian, classes: Match, cells: Match
     for matrix, added in (*pairs, *zip(ours.pooled, theirs.pooled, strict=True)):
         in_order = isinstance(into[0], slice) and isinstance(out_of[0], slice)
         matrix[into] += factor * (added if in_order else symmetric(added))[out_of]
-
-
-def _join_mix(ours: Statistics, theirs: Statistics, classes: Match) -> None:
-    mix, other = ours.mix, theirs.mix
-    mix.curvature[:] += other.curvature
-    mix.pull[:] += other.pull
-    mix.judged_weight += other.judged_weight
-    mix.judged_count += other.judged_count
-    mix.latest[classes.ours] += other.latest[classes.theirs]
-    mix.latest[:] /= max(mix.latest.sum(), 1)

@@ -131,6 +131,7 @@ def finish_learning(state: ModelState, x: Any, y: Any, w: Any, answer: object) -
 def predict(state: ModelState, x: Any) -> Answer:
     sample, classes = read(state.schema, x), state.schema.names.classes
     if not classes:
+        state.statistics.mix.late += 1  # its label will find no votes
         return Answer([], -1, [], np.empty((state.recipe.voters, 0)))
     _load(state, sample)
     best, statistics, size = rows.predict_loaded(state.arena), state.statistics, len(classes)
@@ -171,7 +172,7 @@ def learn(state: ModelState, x: Any, y: Any, w: Any, earlier: Answer | None = No
     _load(state, sample)
     if earlier is not None:
         mix = state.statistics.mix
-        mix.asked = False
+        mix.pending = 0
         mix.votes[:] = align(schema, earlier.votes, earlier.classes, mix.votes.shape)
     (weight_bits,) = struct.unpack("q", struct.pack("d", weight))
     rows.learn_loaded(state.arena, state.schema.class_slots[y], weight_bits, earlier is not None)

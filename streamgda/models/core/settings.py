@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from streamgda.data.limits import MAX_COMPONENTS
 from streamgda.errors import SettingsError
 
 
@@ -41,6 +42,12 @@ def _one_of(*choices: Any) -> Callable[[Any], Any]:
         return value
 
     return read
+
+
+def _components(value: Any) -> int:
+    if not isinstance(value, Integral):
+        raise ValueError
+    return int(_number(value, 1, MAX_COMPONENTS))
 
 
 def _names(value: Any) -> list[Any] | None:
@@ -82,7 +89,8 @@ SETTINGS = {
     "regularization": _range(0, 1e12, "auto", mutable=True),
     "alpha": _range(0, 1e12, mutable=True),
     "ddof": _range(0, 1, mutable=True),
-    "shrinkage": _range(0, 1),
+    "shrinkage": _range(0, 1, mutable=True),
+    "components": Setting(f"a whole number from 1 to {MAX_COMPONENTS:,}", _components),
     "half_life": _range(1e-3, 1e18, optional=True),
     "tails": _range(1e-3, 1e12, optional=True, mutable=True),
     "priors": Setting(

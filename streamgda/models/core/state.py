@@ -22,7 +22,7 @@ from streamgda.kernels import rows, upkeep
 from streamgda.kernels.runtime.cpython import BUFFER_WORDS
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import Statistics
-from streamgda.models.core.members import LatestLabels, Recipe, Sizes, lay_out
+from streamgda.models.core.members import Recipe, Sizes, lay_out, voters_of
 from streamgda.models.core.schema import Names, Schema
 
 Returned = TypeVar("Returned")
@@ -67,8 +67,13 @@ class ModelState:
         self._lock = threading.RLock()
         self._bound: tuple[Any, ...] = ()
         if recipe.voters:
-            voting = np.array([not isinstance(one, LatestLabels) for one in recipe.members])
-            self.statistics.mix.weights[:] = voting / voting.sum()
+            mix, lasting = (
+                self.statistics.mix,
+                [voter.weight for voter in voters_of(recipe.members)],
+            )
+            recent = np.maximum(lasting, 0)
+            mix.recent.initial[:], mix.lasting.initial[:] = recent, lasting
+            mix.recent.weights[: len(recent)] = mix.lasting.weights[: len(recent)] = recent
 
     @property
     def statistics(self) -> Statistics:
@@ -113,11 +118,15 @@ class ModelState:
     def fits(self, sizes: Sizes) -> bool:
         return all(map(operator.le, sizes, self.room))
 
+    def stored(self) -> dict[str, NDArray[Any]]:
+        """Views of the statistics, without their spare room."""
+        return self.arena.stored(self.schema.sizes.axes | {"M": self.recipe.voters})
+
     def contents(self) -> Contents:
         """The arrays are views, to be read while the lock is held."""
         sizes = self.schema.sizes
         names = self.schema.names.cut(sizes, self.schema.names.width)
-        return Contents(names, self.arena.stored(sizes.axes), list(self.notes))
+        return Contents(names, self.stored(), list(self.notes))
 
     def note(self, message: str) -> None:
         if message not in self.notes and len(self.notes) < _MOST_NOTES:

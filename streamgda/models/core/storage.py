@@ -32,7 +32,9 @@ _FROM_TEXT: dict[type, Callable[[str], Any]] = {
 }
 _TEXT_TYPES = {kind.__name__: read for kind, read in _FROM_TEXT.items()}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "list": list}
-_SIGNED = ("mean", "curvature", "pull", "levels", "last", "last_wild")
+_SIGNED: tuple[str, ...] = ("mean", "curvature", "pull", "levels", "last", "last_wild")
+_SIGNED += ("own", "pooled", "centre", "means", "codes", "bias", "heights", "slopes", "effects")
+_MATRICES = ("own", "pooled")
 
 
 class Document(msgspec.Struct):
@@ -66,7 +68,7 @@ def encode(state: ModelState, kind: str, metadata: dict[str, Any]) -> bytes:
         names.width,
         notes,
         metadata,
-        {name: _cells(array) for name, array in statistics.items() if array.size},
+        {name: _cells(name, array) for name, array in statistics.items() if array.size},
         state.recipe.members,
         names.columns,
         [*map(_tag, names.declared)],
@@ -122,11 +124,14 @@ def read_arrays(arrays: dict[str, memoryview], views: dict[str, NDArray[Any]]) -
         if not view.size:
             continue
         cells = np.frombuffer(arrays[name], view.dtype.newbyteorder("<"))
-        signed = view.ndim == 3 or name.endswith(_SIGNED)
+        signed, finite = (
+            name.endswith(_SIGNED),
+            ~np.isinf(cells) if name.endswith("means") else np.isfinite(cells),
+        )
         most = LEVELS if name == "ranges.distinct" else np.inf  # kernels index by it
-        if not np.isfinite(cells).all() or not (signed or ((cells >= 0) & (cells <= most)).all()):
+        if not finite.all() or not (signed or ((cells >= 0) & (cells <= most)).all()):
             raise ValueError(f"{name} holds an impossible number")
-        if view.ndim == 3:
+        if name.endswith(_MATRICES):
             lower = np.tri(view.shape[1], dtype=bool)
             for matrix, triangle in zip(view, cells.reshape(len(view), -1), strict=True):
                 matrix[lower] = matrix.T[lower] = triangle
@@ -134,8 +139,19 @@ def read_arrays(arrays: dict[str, memoryview], views: dict[str, NDArray[Any]]) -
             view[...] = cells.reshape(view.shape)
 
 
-def _cells(array: NDArray[Any]) -> memoryview:
-    if array.ndim == 3:
+def check_components(state: ModelState) -> None:
+    """Kernels index by these."""
+    sizes = state.schema.sizes
+    for mixture in state.statistics.mixtures:
+        labels, codes = mixture.components.labels, mixture.components.codes
+        filled = mixture.components.filled <= len(labels) and mixture.hand < len(labels)
+        known = ((codes >= -1) & (codes < sizes.values)).all() and labels.max() < sizes.classes
+        if not (filled and known):
+            raise ValueError("the components do not fit the classes and values")
+
+
+def _cells(name: str, array: NDArray[Any]) -> memoryview:
+    if name.endswith(_MATRICES):
         lower = np.tri(array.shape[1], dtype=bool)
         array = np.array([matrix[lower] for matrix in array])
     return np.ascontiguousarray(array.ravel(), array.dtype.newbyteorder("<")).data.cast("B")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from streamgda.kernels.ranges import MATURE
 from streamgda.kernels.state import DIAGONAL, LEVELS, PER_CLASS, POOLED
-from streamgda.models.core.members import GaussianRecipe, LatestLabels, Member
+from streamgda.models.core.members import GaussianRecipe, LatestLabels
 
-ADAPTIVE: tuple[Member, ...] = (
+ADAPTIVE: tuple[GaussianRecipe | LatestLabels, ...] = (
     GaussianRecipe("qda", PER_CLASS, 1.0, tails=8.0),
     GaussianRecipe("lda", POOLED, 1.0),
     GaussianRecipe("nb", DIAGONAL, 1.0, tails=8.0),
@@ -31,9 +31,29 @@ def renamed(arrays: dict[str, Any], gaussians: Sequence[GaussianRecipe]) -> dict
     owners |= {f"member{n}": member.name for n, member in enumerate(gaussians)}
     found = {re.sub(r"^\w+", lambda owner: owners[owner[0]], k): v for k, v in arrays.items()}
     found["model.samples"], found["mix.weights"] = found["mix.samples"], found["mix.mix"]
+    found |= {f"mix.recent.{name[4:]}": v for name, v in found.items() if name.startswith("mix.")}
     for name in memories:
         found[f"{name}.uneven"] = np.frombuffer(found[f"{name}.uneven"], bool).astype("<i8").data
     return found
+
+
+def old_views(views: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Those that format 1 has cells for."""
+    added = (
+        "mixture",
+        "bins",
+        "ranges",
+        "factors",
+        "mix.lasting",
+        "mix.settled",
+        "mix.lead",
+        "mix.changes",
+        "mix.chance_changes",
+    )
+    old = {name: view for name, view in views.items() if not name.startswith(added)}
+    for name in ("mix.recent.weights", "mix.recent.curvature", "mix.recent.pull"):
+        old[name] = old[name][(slice(len(ADAPTIVE)),) * old[name].ndim]
+    return old
 
 
 def estimate_ranges(views: dict[str, NDArray[Any]], memory: str) -> None:
