@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.tallies import Leaders, follow_majority
 
 BASELINES = ("majority", "last label")
 
@@ -22,17 +24,11 @@ class Baselines:
 
     def run(self, labels: NDArray[np.int64], seen: NDArray[np.int64]) -> NDArray[np.int64]:
         """Learn `labels`. Answer (2, predictions), each made after `seen` of them."""
-        added = np.bincount(labels, minlength=len(self.counts))
-        before = np.zeros_like(added)
-        before[: len(self.counts)] = self.counts
-        # Sorted by class, a label's rank within its class is how often it has come so far.
-        order = np.argsort(labels.astype(np.min_scalar_type(len(added))), kind="stable")
-        running = np.empty_like(labels)
-        running[order] = np.arange(len(labels)) + np.repeat(before + added - added.cumsum(), added)
-        most = np.maximum.accumulate(np.concatenate([[before.max(initial=0)], running + 1]))
-        leaders = np.concatenate([[self.majority], labels[most[1:] > most[:-1]]])
-        majority = leaders[most - most[0]]
-        last = np.concatenate([[self.last], labels])
-        self.counts = (before + added).tolist()
-        self.majority, self.last = int(majority[-1]), int(last[-1])
-        return np.array([majority[seen], last[seen]])
+        counts = np.zeros(max(len(self.counts), labels.max(initial=self.majority) + 1), np.int64)
+        counts[: len(self.counts)] = self.counts
+        guesses = np.empty((2, 1 + len(labels)), np.int64)
+        guesses[:, 0], guesses[1, 1:] = (self.majority, self.last), labels
+        job = AddressTable(Leaders, labels=guesses[1, 1:], counts=counts, leaders=guesses[0, 1:])
+        follow_majority(job, self.majority)
+        self.counts, (self.majority, self.last) = counts.tolist(), guesses[:, -1].tolist()
+        return guesses.take(seen, axis=1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -14,7 +13,9 @@ from streamgda.data.table import Table
 from streamgda.events.events import presence
 from streamgda.stream.drift import alarms
 from streamgda.stream.drift.alarms import Change
-from streamgda.stream.drift.rates import BLOCK, SETTLING, Finding, Rates
+from streamgda.kernels.tallies import BLOCK, Questions, count_answers
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.stream.drift.rates import SETTLING, Finding, Rates
 
 MAX_COLUMNS = 1024
 _KEPT = SETTLING * BLOCK  # the latest samples, which set the questions and describe a change
@@ -35,7 +36,7 @@ class FeatureWatch:
         self.rates = Rates([True] * _MISSING + [False])
         self.names, self.textual = [""], [False]
         self.texts: dict[int, str] = {}  # by checksum
-        self.marks = np.full((len(_QUANTILES), 1), np.nan)  # what each column is compared with
+        self.marks = np.full((1, len(_QUANTILES)), np.nan)  # what each column is compared with
         self.usual = np.full((1, _KEPT), np.nan)  # the samples that the marks came from
         self.values = np.full((1, _KEPT), np.nan)  # the kept samples, and then those to be tested
         self.events = np.zeros(_KEPT, np.int64)
@@ -68,7 +69,7 @@ class FeatureWatch:
     def test(self) -> Iterator[Found]:
         """Test every whole block that waits."""
         at, stop = _KEPT, self.filled // BLOCK * BLOCK
-        counts = self._counts(slice(None), at, stop) if at < stop else np.empty(0, np.int16)
+        counts = self._counts(np.arange(len(self.names)), at, stop)
         while at < stop:
             taken, finding = self.rates.advance(counts)
             at, counts = at + taken * BLOCK, counts[taken:]
@@ -78,7 +79,7 @@ class FeatureWatch:
                 yield int(self.events[at - 1]), window, self._describe(finding, latest)
             if (starting := self.rates.starting).any():
                 self._ask_anew(starting, latest)
-                counts[:, starting] = self._counts(starting, at, stop)
+                counts[:, starting] = self._counts(np.flatnonzero(starting), at, stop)
         left = slice(at - _KEPT, self.filled)
         self.filled -= left.start
         self.values[:, : self.filled] = self.values[:, left]
@@ -97,7 +98,7 @@ class FeatureWatch:
 
     def trim(self) -> None:
         """Give up the room for samples to come."""
-        self.values, self.events = self.values[:, : self.filled], self.events[: self.filled]
+        self.values, self.events = self.values[:, : self.filled].copy(), self.events[: self.filled]
 
     def _make_room(self) -> None:
         size = _KEPT + min(_BUFFER_ROWS, _BUFFER_CELLS // len(self.values) // BLOCK * BLOCK)
@@ -123,7 +124,7 @@ class FeatureWatch:
             self.trim()
             sources = np.pad(np.arange(known), (0, len(self.names) - known))
             self.values, self.usual = self.values[sources], self.usual[sources]
-            self.marks = self.marks[:, sources]
+            self.marks = self.marks[sources]
             self.rates.copy_columns(sources)
         found = [slots.get(key, 0) for key in keys]
         self._layout = (table.numeric, table.textual) if all(found) else None, found
@@ -138,36 +139,26 @@ class FeatureWatch:
                 self.texts[code] = text[:80].decode(errors="ignore")
         return np.array([*codes, np.nan])
 
-    def _counts(self, columns: Any, start: int, stop: int) -> NDArray[np.int16]:
+    def _counts(self, columns: NDArray[np.int64], start: int, stop: int) -> NDArray[np.int16]:
         """How often each question's answer is yes: (blocks, columns, questions)."""
-        series, marks = self.values[columns, start - 1 : stop], self.marks[:, columns, None]
-        values, textual = series[:, 1:], np.array(self.textual)[columns]
-        far_below, low, lower, upper, high, far_above = (
-            _bits(values < mark if n < 3 else values > mark) for n, mark in enumerate(marks)
-        )
-        repeated = _bits(values == series[:, :-1])
-        missing = _bits(np.isnan(values))
-        far = far_below | far_above
-        answers = np.array([low, lower, upper, high, low | high, far, repeated, missing])
-        if textual.any():
-            codes = values[textual]
-            common = [_bits(codes == mark) for mark in marks[:5, textual]]
-            other = ~np.bitwise_or.reduce([*common, missing[textual]])
-            answers[:_MISSING, textual] = [*common, other, other & _bits(codes < 2**31)]
-        return np.bitwise_count(answers).T.astype(np.int16, order="C")
+        counts = np.empty(((stop - start) // BLOCK, len(columns)), "<i8")
+        given = {"values": self.values, "marks": self.marks, "textual": np.array(self.textual, int)}
+        job = AddressTable(Questions, **given, columns=columns, start=start, counts=counts)
+        count_answers(job, release_gil=True)
+        return counts[..., None].view(np.uint8).astype(np.int16)
 
     def _ask_anew(self, columns: NDArray[np.bool_], latest: NDArray[np.float64]) -> None:
         """Numbers are compared with their quantiles, and categories with the commonest."""
         self.usual[columns] = latest[columns]
         ordered = np.sort(latest[columns], axis=1)
         places = np.outer(np.count_nonzero(ordered == ordered, axis=1), _QUANTILES).astype(np.int64)
-        marks = np.take_along_axis(ordered, places, axis=1).T
-        marks[[0, -1]] += np.outer([-0.5, 0.5], marks[-1] - marks[0])
-        self.marks[:, columns] = marks
+        marks = np.take_along_axis(ordered, places, axis=1)
+        marks[:, [0, -1]] += np.outer(marks[:, -1] - marks[:, 0], [-0.5, 0.5])
+        self.marks[columns] = marks
         for column in np.flatnonzero(columns & self.textual):
             codes, counts = np.unique(_present(latest[column]), return_counts=True)
-            common = np.append(codes[np.argsort(-counts, kind="stable")], marks[:, 0] * np.nan)
-            self.marks[:, column] = common[: len(marks)]
+            common = np.append(codes[np.argsort(-counts, kind="stable")], _QUANTILES * np.nan)
+            self.marks[column] = common[: len(_QUANTILES)]
 
     def _describe(self, finding: Finding, latest: NDArray[np.float64]) -> list[Change]:
         """The clearest change first."""
@@ -185,11 +176,6 @@ class FeatureWatch:
             described.append((change, before, after))
         alarms.find_renames(described)
         return [change for change, _, _ in described]
-
-
-def _bits(answers: NDArray[np.bool_]) -> NDArray[np.uint32]:
-    """One word for each block."""
-    return np.packbits(answers).view(np.uint32).reshape(len(answers), answers.shape[1] // BLOCK)
 
 
 def _present(values: NDArray[np.float64]) -> NDArray[np.float64]:

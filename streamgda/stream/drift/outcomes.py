@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL
 from streamgda.stream.drift.alarms import Alarm, Change
-from streamgda.stream.drift.rates import BLOCK, Rates
+from streamgda.kernels.tallies import BLOCK
+from streamgda.stream.drift.rates import Rates
 
 _FIRST_LABELS = 1000
 # Labels have stopped after a wait of this many samples, and this many times the longest so far.

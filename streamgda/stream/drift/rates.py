@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-BLOCK = 32  # events
+from streamgda.kernels.tallies import BLOCK
+
 SETTLING = 4  # blocks after a start or a change, before a reference begins
 _WINDOWS = np.array([2, 4, 8, 16, 32])[:, None, None]  # blocks that are held against the reference
 _LAG = 2  # blocks by which the reference trails

@@ -12,7 +12,7 @@ from streamgda.data.table import Table
 from streamgda.data.values import PLAIN_RULE
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.drift.monitor import Monitor, Traffic
-from streamgda.stream.drift.rates import BLOCK
+from streamgda.kernels.tallies import BLOCK
 
 if TYPE_CHECKING:
     from streamgda.models.base import Model

@@ -5,23 +5,20 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.tallies import SHIFT, Histograms, add_to_histograms
 from streamgda.stream.metrics.base import Figure, Metric, Scored, Values, ratio
 
 # Bins are even in asinh(log odds): fine near a half, and reaching to the least float. A table
-# gives the bin of a probability up to a half from its leading bits. Above a half, the bin mirrors
-# that of the other classes' sum, which still differs where the probability has rounded to 1.
-_HALF, _SHIFT = 512, 46
-_BINS = 2 * _HALF
-_STARTS = (np.arange((np.array(0.5).view(np.int64).item() >> _SHIFT) + 1) << _SHIFT).view(
-    np.float64
-)
+# gives the bin of a probability below a half from its leading bits.
+_HALF = 512
+_STARTS = (np.arange(1 + (1022 << 52 - SHIFT)) << SHIFT).view(np.float64)  # from 0 to 1/2
 _DEPTHS = np.arcsinh(np.log1p(-_STARTS) - np.log(np.maximum(_STARTS, 5e-324)))
-_TABLE = (_HALF - np.ceil(_DEPTHS / _DEPTHS[0] * _HALF)).astype(np.int64)
+_TABLE = (_HALF - np.ceil(_DEPTHS / _DEPTHS[0] * _HALF)).astype(np.int16)
 _EDGES = _STARTS[np.searchsorted(_TABLE, np.arange(_HALF + 1))]
 _THRESHOLDS = np.concatenate([1 - _EDGES[1:], _EDGES[-2::-1]])  # each bin's least, falling
 _THRESHOLDS[_THRESHOLDS >= 1 - 2**-53] = 1  # a bin that holds some that have rounded
 _ONES = int(np.count_nonzero(_THRESHOLDS == 1))
-_CELLS = 2**15  # binned at a time, so that they stay in the cache
 
 
 class Curve(NamedTuple):
@@ -33,23 +30,22 @@ class Curve(NamedTuple):
 
 
 class Ranking(Metric):
-    shape = (None, 2, _BINS)  # all predictions, and those where the class was the true one
+    shape = (None, 2, 2 * _HALF)  # all predictions, and those where the class was the true one
     class_figures: ClassVar = {
         "roc_auc": Figure("ROC AUC"),
         "average_precision": Figure("average precision"),
     }
 
     def update(self, scored: Scored) -> None:
-        if scored.probabilities is None:
-            return
-        classes = scored.probabilities.shape[1]
-        step, sums = max(1, _CELLS // classes), self.sums.reshape(-1)
-        for start in range(0, len(scored.labels), step):
-            labels = scored.labels[start : start + step]
-            cells = _bins(np.ascontiguousarray(scored.probabilities[start : start + step]))
-            cells += np.arange(classes) * 2 * _BINS
-            np.add.at(sums, cells.reshape(-1), 1)
-            np.add.at(sums, cells.take(np.arange(len(labels)) * classes + labels) + _BINS, 1)
+        if scored.probabilities is not None:
+            job = AddressTable(
+                Histograms,
+                probabilities=np.ascontiguousarray(scored.probabilities),
+                labels=np.ascontiguousarray(scored.labels),
+                lower_bins=_TABLE[:-1],
+                sums=self.sums[: scored.probabilities.shape[1]],
+            )
+            add_to_histograms(job, release_gil=True)
 
     def value(self) -> Values:
         figures = np.array([self._figures(number) for number in range(len(self.sums))])
@@ -73,14 +69,3 @@ class Ranking(Metric):
             ratio(true @ (false.cumsum() - false / 2), true.sum() * false.sum()),
             ratio(found @ precisions, true.sum()),
         )
-
-
-def _bins(probabilities: NDArray[np.float64]) -> NDArray[np.int64]:
-    bins: NDArray[np.int64] = _TABLE.take(probabilities.view(np.int64) >> _SHIFT, mode="clip")
-    likely = np.flatnonzero(bins == _HALF)
-    rest = 1 - probabilities.take(likely)
-    if (rounded := rest < 1e-12).any():
-        rows = probabilities[likely[rounded] // probabilities.shape[1]]
-        rest[rounded] = np.einsum("ij,ij->i", rows, rows < 0.5)
-    bins.put(likely, _BINS - 1 - _TABLE[:-1].take(rest.view(np.int64) >> _SHIFT, mode="clip"))
-    return bins
