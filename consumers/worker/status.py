@@ -126,11 +126,12 @@ class Status:
         for number, part in parts.items():
             alarms, told = part.monitor.alarms, self._alarms.get(number, {})
             self._alarms[number] = _sizes(alarms)
-            for alarm, (key, size) in zip(alarms, self._alarms[number].items(), strict=True):
-                if told.get(key) != size:
-                    news = replace(alarm, changes=alarm.changes[told.get(key, 0) :])
-                    log.warning("drift at %s%s", news, " (the same episode)" * (key in told))
-                    self.metrics.alarmed(news, is_new=key not in told)
+            for alarm in alarms:
+                known = told.get(_key(alarm), 0)
+                if known < len(alarm.changes):
+                    news = replace(alarm, changes=alarm.changes[known:])
+                    log.warning("drift at %s%s", news, " (the same episode)" * bool(known))
+                    self.metrics.alarmed(news, is_new=not known)
 
     def _warn(self, parts: Collection[Partition], counters: Counters) -> None:
         notes = [note for part in parts for model in part.models.values() for note in model.notes]
@@ -149,8 +150,12 @@ class Status:
                 log.warning("%s", note)
 
 
+def _key(alarm: Alarm) -> tuple[int, str]:
+    return alarm.event, alarm.changes[0].kind
+
+
 def _sizes(alarms: Iterable[Alarm]) -> dict[tuple[int, str], int]:
-    return {(alarm.event, alarm.changes[0].kind): len(alarm.changes) for alarm in alarms}
+    return {_key(alarm): len(alarm.changes) for alarm in alarms}
 
 
 def _recent(parts: Iterable[Partition]) -> dict[str, dict[str, float]]:

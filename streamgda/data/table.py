@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import chain, repeat
+from functools import partial
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,9 +145,8 @@ class Table:
 
     def out_of_range(self) -> Reasons:
         flat = self.numbers.ravel("K")
-        with np.errstate(over="ignore"):
-            if np.einsum("i,i", flat, flat) < LARGEST**2:  # one pass, but a gap makes it NaN
-                return {}
+        if np.einsum("i,i", flat, flat) < LARGEST**2:  # one pass, but a gap makes it NaN
+            return {}
         if max(-np.fmin.reduce(flat, initial=0), np.fmax.reduce(flat, initial=0)) <= LARGEST:
             return {}
         return {
@@ -167,10 +168,22 @@ def encode(column: Any) -> Coded:
     if isinstance(column, np.ndarray) and column.dtype != object:
         values, codes = np.unique(column, return_inverse=True)
         return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
-    positions = _positions(column)
-    return Coded(
-        np.fromiter(map(positions.__getitem__, column), np.int64, len(column)), [*positions]
-    )
+    positions: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, column), np.int64, len(column))
+    return Coded(codes, [*positions])
+
+
+def convert(column: Coded, read: Callable[[Any], Any]) -> tuple[Coded, Reasons]:
+    """Read each distinct value once. One that raises BadValueError gives None, and a reason."""
+    values, faults = [], {}
+    for code, raw in enumerate(column.values):
+        try:
+            values.append(read(raw))
+        except BadValueError as error:
+            values.append(None)
+            faults[code] = str(error)
+    rows = np.flatnonzero(np.isin(column.codes, list(faults))).tolist() if faults else []
+    return Coded(column.codes, values), {row: faults[column.codes.item(row)] for row in rows}
 
 
 def columns_of(rows: Sequence[Any], names: Iterable[Any] | None = None) -> dict[Any, RawColumn]:
@@ -254,22 +267,10 @@ def _read_distinct(
         column = encode(raw_column)
     else:
         column = Coded(np.arange(len(raw_column)), list(raw_column))
-    numbers = np.full(len(column.values) + 1, np.nan)  # the last stands for MISSING
-    codes = [MISSING] * len(column.values)
-    categories: dict[Category, int] = {}
-    faults: dict[int, str] = {}
-    for code, raw in enumerate(column.values):
-        try:
-            value = rule.read(name, raw)
-        except BadValueError as error:
-            faults[code] = str(error)
-            continue
-        if isinstance(value, float):
-            numbers[code] = value
-        elif value is not None:
-            codes[code] = categories.setdefault(value, len(categories))
-    if faults:
-        for row in np.flatnonzero(np.isin(column.codes, list(faults))).tolist():
-            reasons.setdefault(row, faults[int(column.codes[row])])
-    found = None if np.isnan(numbers).all() else numbers[column.codes]
-    return found, Coded(recode(column.codes, codes), list(categories))
+    (codes, values, _), faults = convert(column, partial(rule.read, name))
+    reasons.update({row: why for row, why in faults.items() if row not in reasons})
+    numbers = np.array([*(x if isinstance(x, float) else np.nan for x in values), np.nan])
+    categories = _positions(x for x in values if isinstance(x, Category))
+    moved = [MISSING if isinstance(x, float) else categories.get(x, MISSING) for x in values]
+    found = None if np.isnan(numbers).all() else numbers[codes]
+    return found, Coded(recode(codes, moved), list(categories))

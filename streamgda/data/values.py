@@ -112,8 +112,12 @@ def _tidy(text: str) -> str:
     return str(unicodedata.normalize("NFC", _storable(text).strip()))
 
 
+def is_unicode(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
+
+
 def _storable(text: str) -> str:
-    if not text.isascii() and _SURROGATE.search(text):
+    if not is_unicode(text):
         raise BadValueError(f"{reprlib.repr(text)} is not Unicode text: it has a lone surrogate")
     return text
 

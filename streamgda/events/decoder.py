@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from streamgda.data.limits import MAX_FEATURES
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Coded, Table, cells, columns_of, declared_columns, names_in
-from streamgda.data.values import ValueRule, read_number
+from streamgda.data.values import ValueRule, is_unicode, read_number
 from streamgda.events import times
 from streamgda.events.blocks import Block, Columns, Documents, Record
 from streamgda.events.codecs import Schemas
 from streamgda.events.codecs.framing import VALUE_HEADER, Codecs
-from streamgda.events.documents import DocumentReader, Rows, Unusable
+from streamgda.events.documents import DocumentReader, FlatEvents, Unusable
 from streamgda.events.events import (
     LABEL,
     NO_CHANGE,
@@ -29,13 +29,12 @@ from streamgda.events.events import (
     TOMBSTONE,
     Events,
     Problem,
-    presence,
     read_id,
 )
 from streamgda.events.fields import Fields
 from streamgda.events.flatten import Row, any_nested
 from streamgda.events.notes import Notes
-from streamgda.events.roles import read_classes, read_weight_column, reject_nested
+from streamgda.events.roles import read_classes, read_weight_column, reject_present
 from streamgda.events.uniform import read_uniform
 
 if TYPE_CHECKING:
@@ -57,16 +56,14 @@ class Decoder:
         schemas: Schemas | None = None,
     ) -> None:
         self.fields, self.rule, self.labels_topic = fields, rule, labels_topic
-        self.sparse, self.notes = rule.sparse, Notes()
-        self._role = lru_cache(2 * MAX_FEATURES)(lambda name: fields.role(str(name)))
+        self.notes = Notes()
+        self._role = lru_cache(2 * MAX_FEATURES)(
+            lambda name: fields.role(str(name)) if is_unicode(str(name)) else "unreadable"
+        )
         self.schemas, self._codecs = schemas, Codecs(schemas)
         self._documents = DocumentReader(fields, self._codecs)
         self.reads_times = False  # whether rows that have no record get the time in their field
         self._learnt: set[Hashable] = set()
-
-    @property
-    def categorical(self) -> frozenset[Hashable]:
-        return self.rule.categorical
 
     def read_for(self, models: Collection[Model]) -> None:
         """From now on read events as these models have learnt them."""
@@ -89,7 +86,7 @@ class Decoder:
             self.schemas.fetch(records)
             may_be_uniform &= all(name != VALUE_HEADER for r in records for name, _ in r.headers)
         if may_be_uniform and (columns := read_uniform(values, self._is_measured)):
-            yield self._events(columns, block, slice(None), Rows())
+            yield self._events(columns, block, slice(None), FlatEvents())
         else:
             rows = self._documents.read(values, records, label_rows)
             yield from self._from_rows(rows, block, label_rows)
@@ -102,8 +99,8 @@ class Decoder:
         columns, prefix, size = block.columns, f"{self.fields.root}.", len(block.lines)
         typed = declared_columns(columns, self.rule)
         declared = frozenset(n.removeprefix(prefix) if isinstance(n, str) else n for n in typed)
-        if not declared <= self.categorical:
-            self.rule = replace(self.rule, categorical=self.categorical | declared)
+        if not declared <= self.rule.categorical:
+            self.rule = replace(self.rule, categorical=self.rule.categorical | declared)
         if self.fields.root or any(any_nested(c) for c in columns.values() if type(c) is list):
             values = zip(*map(cells, columns.values()), strict=True) if columns else [()] * size
             dicts = [dict(zip(columns, row, strict=True)) for row in values]
@@ -111,11 +108,11 @@ class Decoder:
             rows.unusable |= broken
             batches = self._from_rows(rows, block, set())
         else:
-            batches = iter([self._events(columns, block, slice(size), Rows(unusable=broken))])
+            batches = iter([self._events(columns, block, slice(size), FlatEvents(unusable=broken))])
         for events in batches:
             yield replace(events, table=replace(events.table, declared=declared))
 
-    def _from_rows(self, rows: Rows, block: Block, label_rows: set[int]) -> Iterator[Events]:
+    def _from_rows(self, rows: FlatEvents, block: Block, label_rows: set[int]) -> Iterator[Events]:
         self._drop_features(rows, label_rows)
         for start, stop, names in _narrow_runs(rows.dicts, 0, len(rows.dicts)):
             mine = rows.between(start, stop)
@@ -129,7 +126,7 @@ class Decoder:
     def _is_measured(self, name: str) -> bool:
         return self._role(name) == "feature" and self.rule.measures(name)
 
-    def _drop_features(self, rows: Rows, label_rows: set[int]) -> None:
+    def _drop_features(self, rows: FlatEvents, label_rows: set[int]) -> None:
         """Those of records on the labels topic, and of events that no model could hold."""
         sizes = np.fromiter(map(len, rows.dicts), np.int64, len(rows.dicts))
         for row in label_rows.union(np.flatnonzero(sizes > MAX_FEATURES).tolist()):
@@ -142,7 +139,9 @@ class Decoder:
                 rows.dicts[row] = others
                 rows.unusable[row] = Problem("too_wide", f"{reason}; use --field or --ignore")
 
-    def _events(self, columns: Mapping[Any, Any], block: Block, run: slice, rows: Rows) -> Events:
+    def _events(
+        self, columns: Mapping[Any, Any], block: Block, run: slice, rows: FlatEvents
+    ) -> Events:
         """Read a run of the block from its columns, and settle what each row is."""
         fields, lines, records, stamps, changes = self.fields, None, None, None, None
         if isinstance(block, Columns | Documents):
@@ -158,24 +157,23 @@ class Decoder:
         weights = read_weight_column(weight, size, fields.weight, found)
         ids = self._ids(columns.get(fields.id_field), records, rows)
         for name, column in columns.items():
-            if (role := self._role(name)) in ("target", "id"):
-                reject_nested(name, column, getattr(fields, role) or fields.id_field, found)
+            if (role := self._role(name)) != "feature" and (problem := self._misfit(name, role)):
+                reject_present(column, problem, found)
         found |= rows.unusable
         bare = filled == 0
-        for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist() if records else ():
+        for row in (filled <= bool(records)).nonzero()[0].tolist():
             # A label often repeats its key in a field, which does not make it a sample.
-            if records and (key := records[row].key):
-                bare[row] = _holds(table.row(row), key.decode(errors="replace"), self.sparse)
-        for row in np.flatnonzero(bare).tolist():
-            if labels[row] == NO_LABEL:
+            if filled[row] and labels[row] != NO_LABEL and records and (key := records[row].key):
+                bare[row] = _holds(table.row(row), key.decode(errors="replace"), self.rule.sparse)
+            if bare[row] and labels[row] == NO_LABEL:
                 reason = f"the event has no features, and no label in {fields.target!r}"
                 found.setdefault(row, Problem("empty", reason))
-            elif ids is None or read_id(ids[row]) is None:
+            elif bare[row] and (ids is None or read_id(ids[row]) is None):
                 reason = "a label with no features needs an id or a key to find its sample"
                 found.setdefault(row, Problem("no_id", reason))
         kinds = np.where(bare, LABEL, SAMPLE).astype(np.int8)
-        kinds[list(found)] = [REJECTED if why else TOMBSTONE for why in found.values()]
-        labels[list(found)] = NO_LABEL
+        for row, why in found.items():
+            kinds[row], labels[row] = REJECTED if why else TOMBSTONE, NO_LABEL
         problems = {row: why for row, why in found.items() if why}
         if rows.changes:
             changes = np.array([rows.changes.get(row, NO_CHANGE) for row in range(size)], np.int8)
@@ -183,8 +181,17 @@ class Decoder:
         read = table, kinds, labels, classes, weights, ids, problems, names
         return Events(*read, lines, records, stamps, changes)
 
+    def _misfit(self, name: Any, role: str) -> Problem | None:
+        """What is wrong with any event that has a field of this name."""
+        if role == "unreadable":
+            return Problem("bad_value", f"the name {name!r:.60} has a lone surrogate")
+        single = {"target": self.fields.target, "id": self.fields.id_field}.get(role, name)
+        if single != name:
+            return Problem("bad_label", f"{single!r} must be a single value, but holds {name!r}")
+        return None
+
     def _features(
-        self, columns: Mapping[Any, Any], size: int, rows: Rows
+        self, columns: Mapping[Any, Any], size: int, rows: FlatEvents
     ) -> tuple[Table, NDArray[np.int64], Unusable]:
         """The table, how many features each row was written with, and the rows with bad values."""
         rule, reasons = self.rule, dict[int, str]()
@@ -203,14 +210,16 @@ class Decoder:
         table, timestamps = times.without_times(table, as_they_are)
         self.notes.see_times(dates + timestamps)
         self.notes.see_categories(table)
-        filled = presence(table, sparse=False).sum(axis=1)
+        filled = len(table.numeric) + (table.codes >= 0).sum(axis=1)
+        if (gaps := np.isnan(table.numbers)).any():
+            filled -= gaps.sum(axis=1)
         for column in derived.values():  # a label with a time is still a label
             filled -= column.codes >= 0
-        if self.sparse and rows.dicts:
+        if rule.sparse and rows.dicts:
             table.zero_absent(rows.dicts)
         return table, filled, {n: Problem("bad_value", why) for n, why in (reasons | bad).items()}
 
-    def _ids(self, column: Any, records: Records, rows: Rows) -> NDArray[np.object_] | None:
+    def _ids(self, column: Any, records: Records, rows: FlatEvents) -> NDArray[np.object_] | None:
         if records is not None:
             column = self._documents.ids(repeat(None) if column is None else column, records)
             for row, key in rows.row_keys.items():
@@ -227,7 +236,7 @@ def _holds(features: Row, key: str, sparse: bool) -> bool:
 
 def _narrow_runs(rows: list[Row], start: int, stop: int) -> Iterator[tuple[int, int, list[Any]]]:
     """Runs of rows that make a table of bounded size, each with the names that it has."""
-    names = names_in(rows[start:stop])
+    names = [n.item() if isinstance(n, np.generic) else n for n in names_in(rows[start:stop])]
     if len(names) * (stop - start) <= MAX_CELLS or stop - start == 1:
         yield start, stop, names
     else:

@@ -26,7 +26,7 @@ Unusable = dict[int, Problem | None]  # by row; None stands for a tombstone
 
 
 @dataclass
-class Rows:
+class FlatEvents:
     """One new flat dict for each value, and by row, what else is known of it."""
 
     dicts: list[Row] = field(default_factory=list)
@@ -34,10 +34,10 @@ class Rows:
     changes: dict[int, int] = field(default_factory=dict)
     row_keys: dict[int, Any] = field(default_factory=dict)  # of change events
 
-    def between(self, start: int, stop: int) -> Rows:
+    def between(self, start: int, stop: int) -> FlatEvents:
         marks: list[dict[int, Any]] = [self.unusable, self.changes, self.row_keys]
         cut = ({n - start: it for n, it in mark.items() if start <= n < stop} for mark in marks)
-        return Rows(self.dicts[start:stop], *cut)
+        return FlatEvents(self.dicts[start:stop], *cut)
 
 
 class DocumentReader:
@@ -51,9 +51,9 @@ class DocumentReader:
 
     def read(
         self, values: Sequence[Any], records: Sequence[Record] | None, label_rows: Collection[int]
-    ) -> Rows:
+    ) -> FlatEvents:
         """`label_rows` come from a topic of labels: there, a value may be the label alone."""
-        rows, rooted = Rows(), bool(self._root)
+        rows, rooted = FlatEvents(), bool(self._root)
         for row, value in enumerate(values):
             record = records[row] if records else None
             try:
@@ -119,7 +119,7 @@ class DocumentReader:
             pass  # any bytes make a key, such as a long integer's that begin with a zero
         return None, False
 
-    def _open(self, document: Any, record: Record | None, is_label: bool, rows: Rows) -> Row:
+    def _open(self, document: Any, record: Record | None, is_label: bool, rows: FlatEvents) -> Row:
         """The event in the next row's document. An envelope shows the root, if none is given."""
         row, content, path = len(rows.dicts), document, []
         if Envelopes.is_one(document):
@@ -140,7 +140,7 @@ class DocumentReader:
             rows.unusable[row] = None
         return event or {}
 
-    def _with_row_key(self, event: Row, record: Record | None, rows: Rows) -> Row:
+    def _with_row_key(self, event: Row, record: Record | None, rows: FlatEvents) -> Row:
         """A change event's key is its row's primary key, which is an id and not a feature."""
         fields, key = self._fields, record and self._parse_key(record)[0]
         if fields.id or not isinstance(key, dict) or not key:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamgda.data.limits import LARGEST_WEIGHT
 from streamgda.data.steps import NO_LABEL
-from streamgda.data.table import Table, encode
+from streamgda.data.table import Table, convert, encode
 from streamgda.data.values import ValueRule, check_weight
 from streamgda.errors import BadValueError
 from streamgda.events.documents import Unusable
@@ -24,22 +25,15 @@ def read_classes(
     """Each row's index among the classes, and those."""
     if column is None:
         return np.full(size, NO_LABEL), []
-    codes, values, _ = encode(column)
+    written = encode(column)
+    (codes, labels, _), reasons = convert(written, partial(rule.label, name))
+    found.update((row, Problem("bad_label", reason)) for row, reason in reasons.items())
+    for text, label in zip(written.values, labels, strict=True):
+        if isinstance(text, str) and type(label) in (int, float):
+            notes.see_label(name, text.strip(), label)
     classes: dict[Hashable, int] = {}
-    lookup = np.full(len(values) + 1, NO_LABEL)  # the last entry answers the code -1
-    bad: dict[int, Problem] = {}
-    for code, value in enumerate(values):
-        try:
-            if (label := rule.label(name, value)) is not None:
-                lookup[code] = classes.setdefault(label, len(classes))
-                if isinstance(value, str) and type(label) in (int, float):
-                    notes.see_label(name, value.strip(), label)
-        except BadValueError as error:
-            bad[code] = Problem("bad_label", str(error))
-    if bad:
-        for row in np.flatnonzero(np.isin(codes, list(bad))).tolist():
-            found[row] = bad[codes[row]]
-    return lookup[codes], list(classes)
+    numbers = [NO_LABEL if x is None else classes.setdefault(x, len(classes)) for x in labels]
+    return np.array([*numbers, NO_LABEL])[codes], list(classes)
 
 
 def read_weight_column(column: Any, size: int, name: Any, found: Unusable) -> NDArray[np.float64]:
@@ -58,10 +52,8 @@ def read_weight_column(column: Any, size: int, name: Any, found: Unusable) -> ND
     return weights
 
 
-def reject_nested(name: Any, column: Any, expected: str | None, found: Unusable) -> None:
-    if name == expected:
-        return
+def reject_present(column: Any, problem: Problem, found: Unusable) -> None:
+    """Reject the rows that have a value in a column that should not be there."""
     codes, values, _ = encode(column)
     present = np.array([*(read_id(value) is not None for value in values), False])
-    problem = Problem("bad_label", f"{expected!r} must be a single value, but holds {name!r}")
     found.update(dict.fromkeys(np.flatnonzero(present[codes]).tolist(), problem))

@@ -6,19 +6,20 @@ import re
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.table import MISSING, Coded, RawColumn, Table, encode, recode
+from streamgda.data.table import MISSING, Coded, RawColumn, Reasons, Table, convert, encode, recode
 from streamgda.data.values import read_value
+from streamgda.errors import BadValueError
 
 if TYPE_CHECKING:
     from streamgda.models.base import Model
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _HOURS = [f"{hour:02}:00" for hour in range(24)]
 _DAY, _MONTH, _YEAR = (
@@ -108,29 +109,22 @@ def read_time(name: str, value: Any) -> datetime | None:
     >>> print(read_time("at", 1767226020000), read_time("at", "2026-01-01T09:07+09:00"))
     2026-01-01 00:07:00+00:00 2026-01-01 09:07:00+09:00
     """
-    read = value if type(value) is datetime else read_value(name, value)
-    if isinstance(read, float):
-        scale = next((scale for scale in _SCALES[None] if abs(read) < 1e11 * scale), 1e9)
-        return _EPOCH + timedelta(seconds=read / scale)
-    if read is None:
-        return None
-    moment = read if isinstance(read, datetime) else datetime.fromisoformat(str(read))
+    try:
+        read = value if type(value) is datetime else read_value(name, value)
+        if isinstance(read, float):
+            scale = next((scale for scale in _SCALES[None] if abs(read) < 1e11 * scale), 1e9)
+            return EPOCH + timedelta(seconds=read / scale)
+        if read is None:
+            return None
+        moment = read if isinstance(read, datetime) else datetime.fromisoformat(str(read))
+    except (ValueError, OverflowError):
+        reason = f"{name!r} is {value!r:.60}, not a time such as 2026-03-01T12:00:00Z"
+        raise BadValueError(reason) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def read_times(name: str, column: RawColumn) -> tuple[Coded, dict[int, str]]:
-    """A column of times, and why some rows have none."""
-    codes, values, _ = encode(column)
-    moments: list[datetime | None] = []
-    bad = {}
-    for code, value in enumerate(values):
-        try:
-            moments.append(read_time(name, value))
-        except (ValueError, OverflowError):
-            moments.append(None)
-            bad[code] = f"{name!r} is {value!r:.60}, not a time such as 2026-03-01T12:00:00Z"
-    rows = np.flatnonzero(np.isin(codes, list(bad))).tolist()
-    return Coded(codes, moments), {row: bad[codes[row]] for row in rows}
+def read_times(name: str, column: RawColumn) -> tuple[Coded, Reasons]:
+    return convert(encode(column), partial(read_time, name))
 
 
 def milliseconds(times: Coded) -> NDArray[np.int64]:

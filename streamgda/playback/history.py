@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
+from streamgda.kernels.runtime.language import Floats
 from streamgda.models.base import Model
+from streamgda.stream.metrics.base import ratio
 from streamgda.stream.results import Result
 
 POINTS = 512
 SAMPLE_SIZE = 2000
 CONFIDENCE_BINS = 10
 _SAMPLE_CELLS = 2**22
-
-Curve = NDArray[np.float64]
 
 
 class History:
@@ -26,14 +27,13 @@ class History:
     def __init__(self, sparse: bool = False) -> None:
         self.sample = Table.from_rows([])[0]  # labelled rows, drawn evenly from the whole stream
         self.sample_labels: list[Hashable] = []
-        self.weight_ends: list[int] = []
         self._sparse = sparse
         self._width = 1
         self._count = self._events = 0
         self._reached = np.zeros(POINTS, np.int64)  # the number of each interval's last event
-        self._tallies: dict[str, NDArray[np.float64]] = {}  # (answered and right, POINTS)
-        self._bins: dict[str, NDArray[np.float64]] = {}  # (count, confidence and right, bins)
-        self._weights: dict[str, list[dict[str, float]]] = {}
+        self._tallies: dict[str, Floats] = {}  # (answered and right, POINTS)
+        self._bins: dict[str, Floats] = {}  # (count, confidence and right, bins)
+        self._weights: dict[str, dict[str, Floats]] = {}  # by model and member, (POINTS,) sums
         self._lots = np.empty(0)
         self._random = np.random.default_rng(0)
 
@@ -51,15 +51,17 @@ class History:
         self._count += len(labelled.rows)
         while self._count > POINTS * self._width:
             self._widen()
-        np.maximum.at(self._reached, numbers // self._width, events)
+        intervals = numbers // self._width
+        np.maximum.at(self._reached, intervals, events)
         for name, scored in result.scored.items():
-            best = scored.best
             tally = self._tallies.setdefault(name, np.zeros((2, POINTS)))
-            tally[0] += np.bincount(numbers // self._width, best != NO_LABEL, POINTS)
-            tally[1] += np.bincount(numbers // self._width, best == labelled.labels, POINTS)
-        for name in models:
+            tally[0] += np.bincount(intervals, scored.best != NO_LABEL, POINTS)
+            tally[1] += np.bincount(intervals, scored.best == labelled.labels, POINTS)
+        for name, model in models.items():
             self._calibrate(name, result.scored[name], labelled)
-        self._note_weights(models)
+            for member, weight in getattr(model, "weights", {}).items():
+                sums = self._weights.setdefault(name, {}).setdefault(member, np.zeros(POINTS))
+                sums += weight * np.bincount(intervals, minlength=POINTS)
         self._draw(result.table, labelled)
 
     @property
@@ -72,38 +74,38 @@ class History:
         return float(np.interp(event, self._reached[: len(self.ends)], self.ends))
 
     @property
-    def accuracy(self) -> dict[str, Curve]:
+    def accuracy(self) -> dict[str, Floats]:
         """Within each interval, for models and baselines; NaN where there was no answer."""
         size = len(self.ends)
-        return {name: _share(t[1, :size], t[0, :size]) for name, t in self._tallies.items()}
+        return {name: ratio(t[1, :size], t[0, :size]) for name, t in self._tallies.items()}
 
     @property
-    def cumulative(self) -> dict[str, Curve]:
+    def cumulative(self) -> dict[str, Floats]:
         sums = {name: t[:, : len(self.ends)].cumsum(axis=1) for name, t in self._tallies.items()}
-        return {name: _share(right, answered) for name, (answered, right) in sums.items()}
+        return {name: ratio(right, answered) for name, (answered, right) in sums.items()}
 
     @property
-    def calibration(self) -> dict[str, tuple[Curve, Curve, Curve]]:
+    def calibration(self) -> dict[str, tuple[Floats, Floats, Floats]]:
         """For each tenth of confidence: the count, the mean confidence and the accuracy."""
         return {
-            name: (count, _share(confidence, count), _share(right, count))
+            name: (count, ratio(confidence, count), ratio(right, count))
             for name, (count, confidence, right) in self._bins.items()
         }
 
     @property
-    def weights(self) -> dict[str, dict[str, Curve]]:
-        """The weight of each member of each adaptive model, along `weight_ends`."""
+    def weights(self) -> dict[str, dict[str, Floats]]:
+        """The mean weight of each member of each adaptive model, within each interval."""
+        sizes = np.diff(self.ends, prepend=0)
         return {
-            name: {member: np.array([point[member] for point in points]) for member in points[0]}
-            for name, points in self._weights.items()
+            name: {member: sums[: len(sizes)] / sizes for member, sums in members.items()}
+            for name, members in self._weights.items()
         }
 
     def _widen(self) -> None:
         self._width *= 2
         self._reached = np.pad(self._reached.reshape(-1, 2).max(axis=1), (0, POINTS // 2))
-        for tally in self._tallies.values():
-            tally[:, : POINTS // 2] = tally.reshape(2, -1, 2).sum(axis=2)
-            tally[:, POINTS // 2 :] = 0
+        for sums in chain(*self._tallies.values(), *map(dict.values, self._weights.values())):
+            sums[:] = np.pad(sums.reshape(-1, 2).sum(axis=1), (0, POINTS // 2))
 
     def _calibrate(self, name: str, scored: Predictions, labelled: Steps) -> None:
         answered = scored.best != NO_LABEL
@@ -115,19 +117,6 @@ class History:
             totals, (None, confidence, best == labelled.labels[answered]), strict=True
         ):
             total += np.bincount(bins, values, CONFIDENCE_BINS)
-
-    def _note_weights(self, models: Mapping[str, Model]) -> None:
-        if self.weight_ends and self._count - self.weight_ends[-1] < self._width:
-            return
-        if len(self.weight_ends) == POINTS:
-            # Points are as far apart as intervals were at the time: thin them to today's width.
-            kept = np.unique(np.array(self.weight_ends) // (2 * self._width), return_index=True)[1]
-            self.weight_ends = [self.weight_ends[n] for n in kept]
-            self._weights = {name: [row[n] for n in kept] for name, row in self._weights.items()}
-        self.weight_ends.append(self._count)
-        for name, model in models.items():
-            if weights := getattr(model, "weights", None):
-                self._weights.setdefault(name, []).append(weights)
 
     def _draw(self, table: Table, labelled: Steps) -> None:
         """Each row draws a lot, and the lowest lots stay."""
@@ -143,7 +132,3 @@ class History:
         kept = np.sort(np.argsort(lots)[:size])
         self.sample, self._lots = table.take(kept), lots[kept]
         self.sample_labels = [labels[row] for row in kept.tolist()]
-
-
-def _share(part: Curve, whole: Curve) -> Curve:
-    return part / np.where(whole > 0, whole, np.nan)

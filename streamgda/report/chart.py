@@ -12,7 +12,7 @@ from streamgda.report.markup import Markup, join, shorten, tag
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 24, 12, 44
 
 
-def plain(value: float) -> str:
+def grouped(value: float) -> str:
     return f"{value + 0.0:,.10g}"
 
 
@@ -25,7 +25,7 @@ class Axis:
     title: str
     low: float
     high: float
-    show: Callable[[float], str] = plain
+    show: Callable[[float], str] = grouped
     smallest_step: float = 0.0
 
     @property

@@ -74,7 +74,7 @@ def _pictures(replay: Replay, history: History) -> Iterator[Markup]:
         yield _section(
             f"Weights of the members: {name}",
             "How much each member counted in the model's predictions.",
-            pictures.weights(history.weight_ends, members),
+            pictures.weights(history.ends, members),
         )
     yield _section(
         "Confusion matrix",

@@ -1,6 +1,7 @@
 """The report's charts."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from streamgda.report.chart import Axis, Chart, percent
 from streamgda.report.markup import Markup, colours, join, shades, tag
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.metrics import Score, sorted_labels
+from streamgda.stream.metrics.base import ratio
 
 _GREY = "#7b8594"
 _BASELINE_DASHES = ("6 4", "2 3")
@@ -23,11 +25,8 @@ _LONGEST_LEGEND = 60
 def accuracy(history: History, models: Sequence[str], alarms: Sequence[Alarm]) -> Markup:
     """The accuracy within each stretch of the stream, with the alarms, and from its start."""
     ends = history.ends
-    step = int(max(len(ends) // _STRETCHES, np.ceil(_SHORTEST_STRETCH / ends[0])))
-    cuts = np.arange(0, max(len(ends) - step + 1, 1), step)
-    sizes = np.diff(ends, prepend=0)
-    recent = {name: _pooled(curve, sizes, cuts) for name, curve in history.accuracy.items()}
-    stretch_ends = np.append(ends[cuts[1:] - 1], ends[-1])
+    cuts, stretch_ends = _stretches(ends)
+    recent = {name: _pooled(curve, ends, cuts) for name, curve in history.accuracy.items()}
     title = f"accuracy in each {stretch_ends[0]:,} samples"
     # The first few predictions swing between 0 and 100%, and would set the scale.
     settled = cuts[1] - 1 if len(cuts) > 1 else 0
@@ -77,14 +76,13 @@ def calibration(history: History) -> Markup:
     return chart.render("Calibration")
 
 
-def weights(ends: Sequence[int], members: Mapping[str, NDArray[np.float64]]) -> Markup:
+def weights(ends: NDArray[np.int64], members: Mapping[str, NDArray[np.float64]]) -> Markup:
     chart = Chart(_time_axis(ends[-1]), Axis("weight", 0, 1, percent))
-    edges = np.linspace(0, ends[-1], 2 * _STRETCHES + 1)
-    cuts = np.unique(np.searchsorted(ends, edges[:-1], side="right"))
-    times = np.append(0, np.take(ends, np.append(cuts[1:], len(ends)) - 1))
+    cuts, stretch_ends = _stretches(ends)
+    times = np.append(0, stretch_ends)
     floor = np.zeros(len(times))
     for (name, curve), colour in zip(members.items(), shades(len(members)), strict=True):
-        mean = _pooled(curve, np.diff(ends, prepend=0), cuts)
+        mean = _pooled(curve, ends, cuts)
         ceiling = floor + np.append(mean[0], mean)
         chart.area(times, floor, ceiling, colour, "0.7")
         chart.explain(name, colour)
@@ -119,11 +117,16 @@ def discriminants(history: History, models: Mapping[str, Model]) -> Markup:
     return join([only_one if len(axes) == 1 else "", chart.render("The classes on Fisher's axes")])
 
 
-def _pooled(
-    curve: NDArray[np.float64], sizes: NDArray[np.int64], cuts: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    known = np.add.reduceat(sizes * ~np.isnan(curve), cuts)
-    return np.add.reduceat(sizes * np.nan_to_num(curve), cuts) / np.where(known, known, np.nan)
+def _stretches(ends: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Join intervals into stretches: the first interval of each, and where each ends."""
+    step = int(max(len(ends) // _STRETCHES, np.ceil(_SHORTEST_STRETCH / ends[0])))
+    cuts = np.arange(0, max(len(ends) - step + 1, 1), step)
+    return cuts, np.append(ends[cuts[1:] - 1], ends[-1])
+
+
+def _pooled(curve: NDArray[np.float64], ends: NDArray[np.int64], cuts: NDArray[np.int64]) -> Any:
+    sizes = np.diff(ends, prepend=0) * ~np.isnan(curve)
+    return ratio(np.add.reduceat(sizes * np.nan_to_num(curve), cuts), np.add.reduceat(sizes, cuts))
 
 
 def _time_axis(end: int) -> Axis:

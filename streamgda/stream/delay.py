@@ -15,16 +15,16 @@ from streamgda.stream.packing import Packed, PackedLayout, pack
 
 
 @dataclass(frozen=True)
-class _Held:
+class _Delayed:
     table: Table
     predictions: Packed
     steps: Steps  # one for each row
     due: NDArray[np.int64]  # rising: how many predictions come before each label
 
-    def take(self, chosen: NDArray[np.bool_]) -> _Held:
+    def take(self, chosen: NDArray[np.bool_]) -> _Delayed:
         rows = np.flatnonzero(chosen)
         rest = self.predictions[rows], self.steps.take(rows), self.due[rows]
-        return _Held(self.table.take(rows), *rest)
+        return _Delayed(self.table.take(rows), *rest)
 
 
 class Delay:
@@ -34,7 +34,7 @@ class Delay:
         self._length = length
         self._sparse = sparse
         self._predicted = 0
-        self._held: deque[_Held] = deque()
+        self._held: deque[_Delayed] = deque()
 
     def reorder(self, table: Table, steps: Steps, last: bool) -> tuple[Table, Steps, list[Packed]]:
         """Move the labels back, and bring in those that fall due: all of them if `last`.
@@ -72,12 +72,12 @@ class Delay:
         if late.any():
             held = steps.take(late)
             packed = pack(predictions, held.rows, layout)
-            self._held.append(_Held(table.take(held.rows), packed, held, due[late]))
+            self._held.append(_Delayed(table.take(held.rows), packed, held, due[late]))
 
     def _due(self, steps: Steps) -> NDArray[np.int64]:
         return np.cumsum(steps.predict, dtype=np.int64) + (self._predicted + self._length)
 
-    def _release(self, horizon: int) -> list[_Held]:
+    def _release(self, horizon: int) -> list[_Delayed]:
         released = []
         while self._held and self._held[0].due[0] <= horizon:
             held = self._held.popleft()

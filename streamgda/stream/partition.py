@@ -156,6 +156,8 @@ class Partition:
             stored.layout = {name: _WIDTHS_1.get(name.split("-")[0], 1) for name in stored.models}
             stored.layout |= dict.fromkeys(BASELINES, 0)
         features, classes, *rest = hashable(stored.guard)
+        seen = stored.counters.events
+        monitor = Monitor.from_bytes(stored.monitor) if stored.monitor else Monitor(seen)
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
             scores=_load_scores(stored.scores, hashable(stored.classes)),
@@ -163,7 +165,7 @@ class Partition:
             classes=Classes(hashable(stored.classes)),
             guard=Guard({*features}, {*classes}, *rest),
             layout=stored.layout,
-            monitor=Monitor.from_bytes(stored.monitor) if stored.monitor else Monitor(),
+            monitor=monitor,
             guesses=stored.guesses,
             counters=stored.counters,
             version=stored.version,

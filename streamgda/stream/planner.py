@@ -165,7 +165,7 @@ class Planner:
                 np.maximum(self._stamps, nows)[at].tolist(),
                 events.weights[at].tolist(),
             )
-            data = packing.pack_features(events.table, at, self._decoder.sparse)
+            data = packing.pack_features(events.table, at, self._decoder.rule.sparse)
             blank = repeat(packing.blank_row(partition.layout, len(partition.classes.labels)))
             rest = repeat(0), data, blank, partitions, serials[at].tolist()
             entries = map(JoinEntry, times, topics, offsets, weights, *rest)

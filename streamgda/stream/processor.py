@@ -126,7 +126,7 @@ class Processor:
         `foreign` marks those that another partition counts and rejects. Only their labels are used.
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
-        default, first = self._prepare(partition), partition.counters.events + 1
+        default = self._prepare(partition)
         admitted, problems = admit(events, partition, self._policy(partition), last, foreign)
         for problem in problems.values():
             if problem.kind == NOT_A_CLASS and not self.live:
@@ -145,7 +145,7 @@ class Processor:
             partition.counters.reject(reject.kind)
         self.diagnosis.add(events.names, result.rejects)
         if len(events):
-            partition.monitor.observe(first, _traffic(result, arrived, default, self.sparse))
+            partition.monitor.observe(_traffic(result, arrived, default, self.sparse))
         return result
 
     def flush(self, partition: Partition) -> Iterator[Result]:
@@ -181,7 +181,8 @@ class Processor:
     def _policy(self, partition: Partition) -> Policy:
         target, max_new = self.fields.target, self.rules.max_new_features if self.learn else None
         has_prior = partial(self._has_prior, partition.classes)
-        return Policy(max_new, self.sparse, target, target in self.decoder.categorical, has_prior)
+        declared = target in self.decoder.rule.categorical
+        return Policy(max_new, self.sparse, target, declared, has_prior)
 
     def _take_steps(
         self,

@@ -1,5 +1,6 @@
 """From records to events: bad values, nesting, framing and the field options."""
 
+import numpy as np
 import pytest
 
 from streamgda import LDA, NaiveBayes, replay
@@ -175,3 +176,18 @@ def test_sparse_events_match_the_model_fed_by_hand(size):
 def test_text_that_cannot_be_stored_is_rejected_from_a_dict_too():
     done = replay([{"id": 1, "x": "\ud800"}, {"x": 1, "label": "\ud800"}, GOOD])
     assert [reject.kind for reject in done.rejects] == ["bad_value", "bad_label"]
+
+
+@pytest.mark.parametrize("name", ["b\ud800", {"b\ud800": 1}])
+def test_a_name_that_is_not_unicode_rejects_only_its_event(name):
+    odd = {name: 1} if isinstance(name, str) else {"nested": name}
+    events = [{"id": 1, "x": 1} | odd, {"id": 2, "x": 2}, {"id": 2, "label": "a"}]
+    result = replay(events, model := LDA())
+    assert [(reject.position.line, reject.kind) for reject in result.rejects] == [(1, "bad_value")]
+    assert (result.learned, model.features) == (1, ["x"])
+
+
+def test_a_sample_whose_names_came_from_an_array_can_wait():
+    sample = dict(zip(np.array(["x", "y"]), [1.0, 2.0], strict=True)) | {np.int64(3): 3.0}
+    replay([sample | {"id": 1}, {"id": 1, "label": "a"}], model := LDA())
+    assert dict(zip(model.features, model.means["a"], strict=True)) == sample

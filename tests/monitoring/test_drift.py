@@ -8,6 +8,7 @@ from streamgda.data.table import Table
 from streamgda.stream.drift.features import MAX_COLUMNS
 from streamgda.stream.drift.monitor import Monitor, Traffic
 from tests import datasets
+from tests.stream.streams import record, records, start
 
 AT = 2000
 SHUFFLED = ["satimage", "covertype", "phoneme", "pageblocks", "mammography", "krvskp", "nursery"]
@@ -28,10 +29,10 @@ def stream(change=None, size=4000, seed=0):
 
 def watch(matrix, batch=20_000, monitor=None):
     monitor, none = monitor or Monitor(), np.arange(0)
-    for start in range(0, len(matrix), batch):
-        table = Table.from_numbers(range(matrix.shape[1]), matrix[start : start + batch])
+    for first in range(0, len(matrix), batch):
+        table = Table.from_numbers(range(matrix.shape[1]), matrix[first : first + batch])
         rows = np.arange(len(table))
-        monitor.observe(monitor.events + 1, Traffic(table, rows, rows < 0, none, none, none, []))
+        monitor.observe(Traffic(table, rows, rows < 0, none, none, none, []))
     return monitor.alarms
 
 
@@ -117,12 +118,12 @@ def test_batch_cuts_and_restarts_change_no_alarm():
 
     def run(sizes, restart):
         monitor = Monitor()
-        while (start := monitor.events) < len(events):
-            part = slice(start, start + next(sizes))
+        while (first := monitor.events) < len(events):
+            part = slice(first, first + next(sizes))
             table = Table.from_rows(events[part])[0]
             scored = np.flatnonzero(labels[part] >= 0)
             outcomes = labels[part] >= 0, scored, labels[part][scored], best[part][scored], [0, 1]
-            monitor.observe(start + 1, Traffic(table, np.arange(len(table)), *outcomes))
+            monitor.observe(Traffic(table, np.arange(len(table)), *outcomes))
             monitor = Monitor.from_bytes(monitor.to_bytes()) if restart else monitor
         return monitor.alarms
 
@@ -206,3 +207,17 @@ def test_faulty_satimage_sensors_are_named_within_200_events(fault, labelled):
         (alarm,) = watch(matrix)
     assert 3000 < alarm.event <= 3200
     assert alarm.features == sorted(map(str, sensors))
+
+
+@pytest.mark.parametrize("size", [50, 700])
+def test_labels_of_other_partitions_do_not_displace_an_alarm(size):
+    """A task that shares labels reads many records that it does not count as its own."""
+    values = []
+    for event in stream(lambda e: {"heat": None}, size=2200):
+        values += [event, record({"id": len(values), "label": 0}, topic="labels")]
+    done, block = start(labels_topic="labels"), records(values)
+    for first in range(0, len(block), size):
+        (events,) = done.processor.decode(block[first : first + size])
+        done.processor.process(events, done.partition, foreign=np.arange(len(events)) % 2 == 1)
+    (alarm,) = done.partition.monitor.alarms
+    assert (alarm.features, alarm.position) == (["heat"], f"events[0] offset {2 * 2047}")

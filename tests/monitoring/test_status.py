@@ -17,8 +17,10 @@ from sklearn.metrics import recall_score
 from consumers.worker.prometheus import MOST_NAMES
 from consumers.worker.status import Status
 from streamgda import LDA
+from streamgda.data.table import Table
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
+from streamgda.stream.drift.monitor import Traffic
 from streamgda.stream.partition import Partition
 from streamgda.stream.processor import Processor
 from tests.datasets import ROOT
@@ -135,3 +137,13 @@ def test_promtool_accepts_the_metrics_and_the_alert_rules():
     cases = Path(__file__).with_name("alert_cases.yaml")
     subprocess.run(["promtool", "test", "rules", cases], check=True)
     assert all(name in page for name in re.findall(r"streamgda_\w+", rules.read_text()))
+
+
+def test_two_rises_of_errors_among_samples_whose_waits_end_together():
+    """After a gap in the traffic, thousands of samples are scored at one event."""
+    worker, wrong = Worker(), np.zeros(12_000, bool)
+    wrong[3000:9000:4] = wrong[9000:] = True
+    table, rows, at = Table.from_rows([{}] * 200)[0], np.arange(0), np.zeros(len(wrong), int)
+    outcomes = np.ones(200, bool), at, np.arange(len(wrong)) % 2, np.arange(len(wrong)) % 2 ^ wrong
+    worker.part.monitor.observe(Traffic(table, rows, *outcomes, [0, 1]))
+    assert worker.read([]).read([]).series("drift_alarms_total")["errors",] == 2

@@ -181,10 +181,8 @@ def test_history_is_bounded_and_adds_up():
     assert history.cumulative["lda"][-1] == pytest.approx(result.accuracy)
     count, _, accuracy = history.calibration["lda"]
     assert np.nansum(count * accuracy) == pytest.approx(sum(hits))
-    assert len(history.weight_ends) <= POINTS
-    assert sum(history.weights["adaptive"].values()) == pytest.approx(
-        np.ones(len(history.weight_ends))
-    )
+    assert all(len(curve) <= POINTS for curve in history.weights["adaptive"].values())
+    assert sum(history.weights["adaptive"].values()) == pytest.approx(np.ones(len(history.ends)))
     drawn = {history.sample.row(row)["u"]: y for row, y in enumerate(history.sample_labels)}
     assert len(drawn) == SAMPLE_SIZE
     assert drawn.items() <= {x["u"]: y for x, y in pairs}.items()

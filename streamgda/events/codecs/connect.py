@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from streamgda.events.codecs import UnusableError
+from streamgda.events.times import EPOCH
 
 Convert = Callable[[Any], Any]
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium."
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_DECIMAL = 1000  # bytes: far past the largest number that a model takes
 
 
@@ -33,7 +33,7 @@ def read_decimal(unscaled: Any, scale: int) -> Any:
 
 def _instant(microseconds: float, count: int) -> datetime:
     try:
-        return _EPOCH + timedelta(microseconds=count * microseconds)
+        return EPOCH + timedelta(microseconds=count * microseconds)
     except OverflowError:  # PostgreSQL's "infinity"
         return (datetime.max if count > 0 else datetime.min).replace(tzinfo=UTC)
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from streamgda.data.table import Table
 from streamgda.events.events import presence
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.tallies import BLOCK, Questions, count_answers
 from streamgda.stream.drift import alarms
 from streamgda.stream.drift.alarms import Change
-from streamgda.kernels.tallies import BLOCK, Questions, count_answers
-from streamgda.kernels.runtime.structs import AddressTable
 from streamgda.stream.drift.rates import SETTLING, Finding, Rates
 
 MAX_COLUMNS = 1024

@@ -42,18 +42,17 @@ class Traffic(NamedTuple):
 class Monitor:
     """Small batches wait until `alarms` is read, which changes no alarm."""
 
-    def __init__(self) -> None:
-        self.events = 0
+    def __init__(self, events: int = 0) -> None:
+        self.events = events
         self.features, self._outcomes = FeatureWatch(), OutcomeWatch()
         self._alarms: list[Alarm] = []
         self._rises: list[Alarm] = []  # of errors, each with the event at which it is due
         self._pending: list[tuple[int, Traffic]] = []  # each with the number of its first event
         self._pending_cells = 0
 
-    def observe(self, first: int, traffic: Traffic) -> None:
-        """`first` is the number of the batch's first event."""
-        self._pending.append((first, traffic))
-        self.events = first + len(traffic.arrived) - 1
+    def observe(self, traffic: Traffic) -> None:
+        self._pending.append((self.events + 1, traffic))
+        self.events += len(traffic.arrived)
         self._pending_cells += (len(traffic.arrived) + 4) * (len(traffic.table.numeric) + 64)
         if self._pending_cells >= _PENDING_CELLS:
             self._test()

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL
-from streamgda.stream.drift.alarms import Alarm, Change
 from streamgda.kernels.tallies import BLOCK
+from streamgda.stream.drift.alarms import Alarm, Change
 from streamgda.stream.drift.rates import Rates
 
 _FIRST_LABELS = 1000

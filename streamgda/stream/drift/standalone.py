@@ -10,9 +10,9 @@ import numpy as np
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table
 from streamgda.data.values import PLAIN_RULE
+from streamgda.kernels.tallies import BLOCK
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.drift.monitor import Monitor, Traffic
-from streamgda.kernels.tallies import BLOCK
 
 if TYPE_CHECKING:
     from streamgda.models.base import Model
@@ -42,7 +42,7 @@ class DriftMonitor:
         labels, best = np.transpose(pairs)
         arrived = labels != NO_LABEL
         scored = np.flatnonzero(arrived), labels[arrived], best[arrived], list(known)
-        self._monitor.observe(first, Traffic(table, samples, arrived, *scored, self._rule.sparse))
+        self._monitor.observe(Traffic(table, samples, arrived, *scored, self._rule.sparse))
         return [alarm for alarm in self.alarms if alarm.event >= first]
 
     @property

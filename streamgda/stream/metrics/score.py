@@ -28,7 +28,7 @@ METRICS: dict[str, type[Metric]] = {
 FIGURES = {name: figure for kind in METRICS.values() for name, figure in kind.figures.items()}
 CLASS_FIGURES = {name: x for kind in METRICS.values() for name, x in kind.class_figures.items()}
 
-_BATCH = 256  # predictions that are put together before they are counted
+_BATCH = 1024  # predictions that are put together before they are counted
 _WINDOW, _WINDOW_CELLS = 10_000, 2**21  # the latest predictions, and their probabilities
 _Stored = tuple[list[Any], dict[str, tuple[list[int], bytes, bytes]]]  # shape, cells, their sums
 
