@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
-from streamgda.kernels.runtime.language import Floats, kernel
+from streamgda.kernels.runtime.language import Floats, Lanes, kernel
 from streamgda.kernels.scale import follow_variances, note_variances
 from streamgda.kernels.state import LEAST_WEIGHT, Memory, Moments
+
+Values = TypeVar("Values", float, Lanes)
 
 
 @kernel
@@ -58,7 +61,7 @@ def _welford(
 
 
 @kernel
-def join(had: float, mean: float, weight: float, value: float) -> tuple[float, float]:
+def join(had: float, mean: Values, weight: float, value: Values) -> tuple[Values, Values]:
     """The mean of both, and the root of what the gap between them adds to the sum of squares."""
     delta, share, rest = value - mean, weight / (had + weight), had / (had + weight)
     # Step from the heavier side, so that a faded mean leaves no rounding error behind.

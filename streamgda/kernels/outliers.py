@@ -12,17 +12,16 @@ from streamgda.kernels.ranges import (
     MATURE,
     add_value,
     clamp_bounds,
-    count_outside,
     fences,
     follow_range,
-    has_news,
-    is_news,
     is_wild,
     isolated,
     keep_levels,
+    news_among,
+    outside,
     range_of,
 )
-from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.runtime.language import LANES, kernel, load, lowest_bit
 from streamgda.kernels.scale import rescale, variance
 from streamgda.kernels.state import DIAGONAL, LEVELS, Memory, Moments, Statistics
 
@@ -35,8 +34,10 @@ DOUBT = 2.0
 def screen_query(statistics: Statistics) -> None:
     """Hide the sample's wild values until `restore_query`, and weigh which classes have them."""
     ranges, sample, memory = statistics.ranges, statistics.sample, statistics.memories[0]
-    values, weights, whole = sample.values, memory.recent.weight, 0.0
-    if not count_outside(values, ranges.safe_low, ranges.safe_high, sample.width):
+    values, weights, whole, unsafe = sample.values, memory.recent.weight, 0.0, 0
+    for start in range(0, sample.width, LANES):
+        unsafe |= outside(load(values, start), ranges.safe_low, ranges.safe_high, start)
+    if not unsafe:
         return
     ranges.screened = 1 + sample.gaps
     for k in range(memory.classes):
@@ -84,12 +85,11 @@ def _has_class_beyond(statistics: Statistics, j: int, side: float) -> bool:
 def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
     """Before the sample is learnt as class k: blank its wild values, and note the others."""
     ranges, sample = statistics.ranges, statistics.sample
-    if not has_news(ranges, sample.values, sample.width):
-        return
-    ranges.settled = statistics.samples >= MATURE
-    for j in range(sample.features):
-        value = sample.values[j]
-        if is_news(ranges, j, value):
+    for start in range(0, sample.width, LANES):
+        news = news_among(ranges, load(sample.values, start), start)
+        while news:
+            j, news = start + lowest_bit(news), news & news - 1
+            value, ranges.settled = sample.values[j], statistics.samples >= MATURE
             if not ranges.guarding:
                 add_value(ranges, j, value)
             elif not _admit_value(statistics, j, k, value):

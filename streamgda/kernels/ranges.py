@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.factors import column
-from streamgda.kernels.runtime.language import Floats, kernel
+from streamgda.kernels.runtime.language import Floats, Lanes, below, equal, kernel, load
 from streamgda.kernels.scale import set_floor
 from streamgda.kernels.state import LEVELS, Ranges, Statistics
 
@@ -75,51 +75,40 @@ def is_wild(known: Range, value: float) -> bool:
 
 
 @kernel
-def is_news(ranges: Ranges, j: int, value: float) -> bool:
-    """Whether learning this value could change the feature's range."""
-    at = ranges.levels  # written out, so that a loop over the features vectorises
-    known = (value == at[0, j]) | (value == at[1, j]) | (value == at[2, j]) | (value == at[3, j])
-    known |= (value == at[4, j]) | (value == at[5, j]) | (value == at[6, j]) | (value == at[7, j])
-    known &= (ranges.changes[j] >= MATURE) | (value == ranges.last[j])
-    known &= (ranges.alert[j] == 0) & (ranges.distinct[j] > 0)
-    known |= (ranges.quiet_low[j] <= value) & (value <= ranges.quiet_high[j])
-    return (value == value) & (not known)
+def outside(values: Lanes, low: Floats, high: Floats, start: int) -> int:
+    return below(values, load(low, start)) | below(load(high, start), values)
 
 
 @kernel
-def count_outside(values: Floats, low: Floats, high: Floats, size: int) -> int:
-    outside = 0
-    for j in range(size):
-        outside += (values[j] < low[j]) | (values[j] > high[j])
-    return outside
-
-
-@kernel
-def has_news(ranges: Ranges, values: Floats, size: int) -> bool:
-    if not count_outside(values, ranges.quiet_low, ranges.quiet_high, size):
-        return False
-    news = 0
-    for j in range(size):
-        news += is_news(ranges, j, values[j])
-    return news > 0
+def news_among(ranges: Ranges, values: Lanes, start: int) -> int:
+    """A bit for each value, of the features from `start` on, that could change its range."""
+    news = outside(values, ranges.quiet_low, ranges.quiet_high, start)
+    if not news:
+        return 0
+    known, young = 0, below(load(ranges.changes, start), MATURE)
+    for level in range(LEVELS):
+        known |= equal(values, load(ranges.levels[level], start))
+    known &= ~young | equal(values, load(ranges.last, start))
+    known &= equal(load(ranges.alert, start), 0) & below(0, load(ranges.distinct, start))
+    return news & ~known
 
 
 @kernel
 def add_level(ranges: Ranges, j: int, value: float) -> None:
-    levels, count, below = ranges.levels, int(ranges.distinct[j]), 0
+    levels, count, lower = ranges.levels, int(ranges.distinct[j]), 0
     for level in range(count):
         if abs(levels[level, j] - value) <= SAME * abs(value):
             return
-        below += levels[level, j] < value
-    if count < LEVELS or below < HALF:  # those above move up, as far as there is room
+        lower += levels[level, j] < value
+    if count < LEVELS or lower < HALF:  # those above move up, as far as there is room
         top = count if count < LEVELS else HALF - 1
-        for level in range(top, below, -1):
+        for level in range(top, lower, -1):
             levels[level, j] = levels[level - 1, j]
-        levels[below, j] = value
-    elif below > HALF:
-        for level in range(HALF, below - 1):
+        levels[lower, j] = value
+    elif lower > HALF:
+        for level in range(HALF, lower - 1):
             levels[level, j] = levels[level + 1, j]
-        levels[below - 1, j] = value
+        levels[lower - 1, j] = value
     keep_levels(ranges, j, 0, min(count + 1, LEVELS))
 
 
@@ -153,8 +142,8 @@ def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
             if cut and (coded or span > REACH * (high - low)):
                 distinct = count if count < LEVELS else max(changes + 1, float(count))
                 rest = low, high, float(distinct - cut), changes - cut
-                below = start == 0 or is_wild(rest, levels[start - 1, j])
-                if below and (stop == count or is_wild(rest, levels[stop, j])):
+                lower = start == 0 or is_wild(rest, levels[start - 1, j])
+                if lower and (stop == count or is_wild(rest, levels[stop, j])):
                     return start, stop
     return 0, count
 
@@ -167,19 +156,24 @@ def clamp_bounds(known: Range) -> tuple[float, float]:
 
 
 @kernel
+def set_quiet_bounds(ranges: Ranges, j: int) -> None:
+    quiet = ranges.distinct[j] == LEVELS and ranges.changes[j] >= MATURE and not ranges.alert[j]
+    ranges.quiet_low[j] = ranges.levels[HALF - 1, j] if quiet else math.inf
+    ranges.quiet_high[j] = ranges.levels[HALF, j]
+
+
+@kernel
 def follow_range(statistics: Statistics, j: int) -> None:
     """Derive all that depends on feature j's levels."""
     ranges, levels = statistics.ranges, statistics.ranges.levels
     low, high, count = levels[0, j], levels[LEVELS - 1, j], int(ranges.distinct[j])
-    quiet = count == LEVELS and ranges.changes[j] >= MATURE and not ranges.alert[j]
-    ranges.quiet_low[j] = levels[HALF - 1, j] if quiet else math.inf
-    ranges.quiet_high[j] = levels[HALF, j]
+    set_quiet_bounds(ranges, j)
     if ranges.guarding:
         known = range_of(ranges, j)
         (least, most), (lowest, highest) = fences(known), clamp_bounds(known)
-        below, above = code_fences(known)
-        ranges.safe_low[j] = max(max(least, lowest), min(below, 1 - LEAST_CODE))
-        ranges.safe_high[j] = min(min(most, highest), max(above, LEAST_CODE - 1))
+        floor, ceiling = code_fences(known)
+        ranges.safe_low[j] = max(max(least, lowest), min(floor, 1 - LEAST_CODE))
+        ranges.safe_high[j] = min(min(most, highest), max(ceiling, LEAST_CODE - 1))
     step = math.inf if 1 < count < LEVELS else 0.0
     for level in range(1, count):
         step = min(step, levels[level, j] - levels[level - 1, j])

@@ -67,9 +67,14 @@ def _primitive(name: str) -> Any:
 
 # `lowering` gives these their machine code.
 load: Callable[[Floats, int], Lanes] = _primitive("load")  # vector[start : start + LANES]
+load_rest: Callable[[Floats, int], Lanes] = _primitive("load_rest")  # with zeros past its end
 store: Callable[[Floats, int, Lanes], None] = _primitive("store")
 spread: Callable[[float], Lanes] = _primitive("spread")  # one value in every lane
 total: Callable[[Lanes], float] = _primitive("total")
+# A comparison gives a bit for each lane in which it holds.
+below: Callable[[Lanes | float, Lanes | float], int] = _primitive("below")
+equal: Callable[[Lanes | float, Lanes | float], int] = _primitive("equal")
+lowest_bit: Callable[[int], int] = _primitive("lowest_bit")  # its position
 float_bits: Callable[[float], int] = _primitive("float_bits")
 from_bits: Callable[[int], float] = _primitive("from_bits")
 word_at: Callable[[int], int] = _primitive("word_at")

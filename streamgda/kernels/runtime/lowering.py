@@ -22,6 +22,7 @@ from streamgda.kernels.runtime.structs import Field, Number, Struct
 WORD, DOUBLE, BYTES = ir.IntType(64), ir.DoubleType(), ir.IntType(8).as_pointer()
 VECTOR = ir.VectorType(DOUBLE, language.LANES)
 _LANE = ir.IntType(32)
+_READ_AHEAD = 512  # floats
 
 
 class StructType(types.Type):  # type: ignore[misc]
@@ -216,6 +217,12 @@ def _write_item(context: Any, builder: Any, signature: Any, values: Any) -> None
 # Lanes
 
 
+def _intrinsic(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    callee = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(callee, values, **options)
+
+
 def _lanes_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     last = builder.add(values[1], WORD(language.LANES - 1))
     _check_bounds(context, builder, last, builder.extract_value(values[0], 1))
@@ -227,6 +234,19 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_lanes_at(context, builder, signature, values), align=8)
 
 
+@_primitive(language.load_rest, LANES_TYPE, _FLOATS, types.int64)
+def _load_rest(builder: Any, vector: Any, start: Any) -> Any:
+    first, length = cgutils.unpack_tuple(builder, vector, 2)
+    at = builder.gep(builder.bitcast(first, DOUBLE.as_pointer()), [start])
+    left = _spread(builder, builder.sub(length, start))
+    inside = builder.icmp_signed("<", left.type(list(range(language.LANES))), left)
+    # Some processors do not read ahead of masked loads by themselves.
+    ahead = builder.bitcast(builder.gep(at, [WORD(_READ_AHEAD)]), BYTES)
+    _intrinsic(builder, "prefetch.p0", ir.VoidType(), ahead, _LANE(0), _LANE(3), _LANE(1))
+    arguments = builder.bitcast(at, VECTOR.as_pointer()), _LANE(8), inside, VECTOR(None)
+    return _intrinsic(builder, f"masked.load.v{language.LANES}f64.p0", VECTOR, *arguments)
+
+
 @define(language.store, lambda *_: types.none(_FLOATS, types.int64, LANES_TYPE))
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     builder.store(values[2], _lanes_at(context, builder, signature, values), align=8)
@@ -236,20 +256,27 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _spread(builder: Any, value: Any) -> Any:
     if value.type == VECTOR:
         return value
-    first = builder.insert_element(VECTOR(ir.Undefined), value, _LANE(0))
+    blank = ir.VectorType(value.type, language.LANES)(ir.Undefined)
+    first = builder.insert_element(blank, value, _LANE(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_LANE, language.LANES)(None))
 
 
 @_primitive(language.total, types.float64, LANES_TYPE)
 def _total(builder: Any, lanes: Any) -> Any:
-    name, kind = f"llvm.vector.reduce.fadd.v{language.LANES}f64", [DOUBLE, VECTOR]
-    reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(DOUBLE, kind), name)
-    return builder.call(reduce, [DOUBLE(-0.0), lanes], fastmath=["reassoc"])
+    name = f"vector.reduce.fadd.v{language.LANES}f64"
+    return _intrinsic(builder, name, DOUBLE, DOUBLE(-0.0), lanes, fastmath=["reassoc"])
 
 
-def _type_arithmetic(*operands: Any) -> Any:
+def _type_arithmetic(*operands: Any, result: Any = LANES_TYPE) -> Any:
     kinds = [LANES_TYPE if one == LANES_TYPE else types.float64 for one in operands]
-    return LANES_TYPE(*kinds) if LANES_TYPE in operands else None
+    return result(*kinds) if LANES_TYPE in operands else None
+
+
+def _define_comparison(function: Callable[..., int], sign: str) -> None:
+    @define(function, lambda *operands: _type_arithmetic(*operands, result=types.int64))
+    def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        holds = builder.fcmp_ordered(sign, *(_spread(builder, value) for value in values))
+        return builder.zext(builder.bitcast(holds, ir.IntType(language.LANES)), WORD)
 
 
 def _define_arithmetic(name: str) -> None:
@@ -276,6 +303,11 @@ def define_all() -> None:
     """Call it once, after the kernels' modules were imported."""
     for name in ("add", "sub", "mul"):
         _define_arithmetic(name)
+    _define_comparison(language.below, "<")
+    _define_comparison(language.equal, "==")
+    _primitive(language.lowest_bit, types.int64, types.int64)(
+        lambda builder, bits: builder.cttz(bits, cgutils.true_bit)
+    )
     for function in language.EXTERNALS:
         _define_external(function)
     for function, struct in language.POINTERS.items():

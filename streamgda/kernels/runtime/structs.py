@@ -6,6 +6,7 @@ shape. Offsets are relative, so an `Arena` that holds many structs is copied as 
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,10 +15,23 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.kernels.runtime.language import LANES
+from streamgda.kernels.runtime.language import LANES, Floats
 
 Root = TypeVar("Root", bound="Struct")
 _CACHE_LINE = 64  # vector loads that straddle two take up to twice as long
+_FIXED_LENGTHS = {str(length): length for length in range(10)}
+_word_at = ctypes.c_int64.from_address
+
+
+def _data(values: NDArray[Any]) -> int:
+    """`values.ctypes.data`, read where NumPy's C interface has it, in a tenth of the time."""
+    return _word_at(id(values) + object.__basicsize__).value
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line."""
+    raw = np.zeros(math.prod(shape) + _CACHE_LINE // 8)
+    return np.ndarray(shape, np.float64, raw, -_data(raw) % _CACHE_LINE)
 
 
 @dataclass
@@ -97,7 +111,7 @@ class Struct:
 
     @property
     def address(self) -> int:
-        return self.buffer.ctypes.data + 8 * self.start
+        return _data(self.buffer) + 8 * self.start
 
 
 @dataclass(frozen=True)
@@ -166,13 +180,10 @@ class Arena(Generic[Root]):
     """One allocation that holds a layout's structs and arrays."""
 
     def __init__(self, kind: type[Root], layout: Layout) -> None:
-        raw = np.zeros(layout.size + _CACHE_LINE // 8, np.int64)
-        first = raw.ctypes.data
-        skipped = -first % _CACHE_LINE // 8
-        self.layout, self.buffer = layout, raw[skipped : skipped + layout.size]
+        self.layout, self.buffer = layout, aligned(layout.size).view(np.int64)
         self.buffer[layout.table[0]] = layout.table[1]
         self.root = kind(self.buffer, layout.root)
-        self.address = first + 8 * (skipped + layout.root)
+        self.address = self.root.address
         for name in layout.blanked:
             self.view(name).fill(layout.regions[name].blank)
 
@@ -211,27 +222,28 @@ class AddressTable:
 
     def __init__(self, kind: type[Struct], **given: Any) -> None:
         self._given, self._words = given, np.empty(kind.size, np.int64)
-        self.address = self._words.ctypes.data
+        self.address = address = _data(self._words)
         words: list[Any] = []
-        lengths: dict[str, int] = {}
+        lengths = _FIXED_LENGTHS.copy()
         for name, field in kind.fields.items():
             value = given[name]
             if field.target is not None:
-                words.append(value.address - self.address)
-            elif isinstance(field, Number):
-                words.append(np.float64(value).view(np.int64) if field.dtype.kind == "f" else value)
+                words.append(value.address - address)
+            elif field.axes:
+                shape, flags = value.shape, value.flags
+                usable = flags.carray or (
+                    field.keep == "constant" and flags.c_contiguous and flags.aligned
+                )
+                if not (usable and value.dtype == field.dtype and len(shape) == len(field.axes)):
+                    raise TypeError(
+                        f"{kind.__name__}.{name} needs {len(field.axes)} axes of {field.dtype}, "
+                        "aligned, laid out by row and, if written, writeable"
+                    )
+                if shape != tuple(map(lengths.setdefault, field.axes, shape)):
+                    raise TypeError(
+                        f"{kind.__name__}.{name}'s shape {shape} does not fit the others"
+                    )
+                words += _data(value) - address, *shape
             else:
-                _check(f"{kind.__name__}.{name}", field, value, lengths)
-                words += value.ctypes.data - self.address, *value.shape
+                words.append(np.float64(value).view(np.int64) if field.dtype.kind == "f" else value)
         self._words[:] = words
-
-
-def _check(name: str, field: Field, value: NDArray[Any], lengths: dict[str, int]) -> None:
-    flags = value.flags
-    if value.dtype != field.dtype or value.ndim != len(field.axes):
-        raise TypeError(f"{name} must have {len(field.axes)} axes of {field.dtype}")
-    if not (flags.c_contiguous and flags.aligned and (flags.writeable or field.keep == "constant")):
-        raise TypeError(f"{name} must be aligned, laid out by row and, if written, writeable")
-    for axis, length in zip(field.axes, value.shape, strict=True):
-        if length != (int(axis) if axis.isdigit() else lengths.setdefault(axis, length)):
-            raise TypeError(f"{name} has the shape {value.shape}, which does not fit the others")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from streamgda.data.limits import LARGEST
 from streamgda.data.table import Table
 from streamgda.kernels import batches, upkeep
-from streamgda.kernels.runtime.language import Floats, Integers
-from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.linalg import padded
+from streamgda.kernels.runtime.language import LANES, Floats, Integers
+from streamgda.kernels.runtime.structs import AddressTable, aligned
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Gaussian
 from streamgda.kernels.steps import LABELS, PROBABILITIES
 from streamgda.models.core import running
@@ -23,14 +25,17 @@ from streamgda.models.core.state import ModelState
 
 FEWEST_ROWS = 64
 CHUNK_CELLS = 2**16  # stays in the processor's cache from BLAS to the softmax
-TRIANGLE_STEP = 64
+FEW_CLASSES = 16  # for more, BLAS repays its copy of the rows
+TRIANGLE_STEP = 32
 # Multiplied out, a score is a difference of large terms. Past this size it would lose digits.
 LARGEST_TERM = 1e5
 
 
 class Scorer(NamedTuple):
     intercepts: Floats  # without the priors
-    score: Callable[[Floats], Floats]  # from (rows, columns) to (classes, rows)
+    centre: Floats
+    score: Callable[[Floats, Floats], object]  # from centred (columns, rows) into (classes, rows)
+    slopes: Floats | None = None  # of scores that are linear
 
 
 def predict(state: ModelState, batch: Batch, wanted: int) -> tuple[list[Any], NDArray[Any]]:
@@ -60,49 +65,58 @@ def _by_blas(
     intercepts = scorer.intercepts + (
         memory.log_prior[:classes] if memory.fixed_priors else np.log(counts)
     )
-    by_column = numbers.flags.f_contiguous
-    cells = running.as_kernel_array(numbers.T if by_column else numbers, np.float64)
-    bounds = {
-        "low": ranges.safe_low[slots].clip(-LARGEST),
-        "high": ranges.safe_high[slots].clip(max=LARGEST),
-    }
-    answers: NDArray[Any] = (
-        np.empty((classes, size)) if wanted == PROBABILITIES else np.empty(size, np.int64)
-    )
-    unusual = []
     # BLAS reads all of the model for each chunk, so a large one needs more rows to repay that.
-    step = max(CHUNK_CELLS // max(classes, width + 3), 520, 2 * min(classes, width))
+    outputs = classes * (width if state.statistics.gaussians[0].shape == PER_CLASS else 1)
+    most = max(CHUNK_CELLS // (classes + width), min(4 * outputs, 512), 2 * min(classes, width))
+    step = padded(math.ceil(size / math.ceil(size / most)))
+    scores, (tops, totals) = aligned(classes, step), aligned(2, step)
+    chances = np.empty((classes, size if wanted == PROBABILITIES else 0))
+    best, unusual = np.empty(size if wanted == LABELS else 0, np.int64), []
+    marks = np.array([ranges.safe_low[slots], scorer.centre, ranges.safe_high[slots]])
+    marks, cells = marks.clip(-LARGEST, LARGEST), aligned(step * width + LANES)
+    if by_column := numbers.flags.f_contiguous:
+        runs, marks = numbers.T, marks[..., None].repeat(LANES, axis=2)
+        centred = cells[:-LANES].reshape(width, step)
+    else:
+        runs, marks = (
+            numbers.reshape(1, -1),
+            marks[:, None].repeat(LANES // math.gcd(width, LANES), axis=1).reshape(3, 1, -1),
+        )
+        centred = cells[:-LANES].reshape(step, width).T
+    slab = AddressTable(
+        batches.Slab,
+        cells=running.as_kernel_array(runs, np.float64),
+        row_cells=1 if by_column else width,
+        marks=marks,
+        centred=cells[:-LANES].reshape(len(runs), -1),
+        totals=totals,
+    )
+    score: Callable[[], object] = functools.partial(scorer.score, centred, scores)
+    if scorer.slopes is not None and classes <= FEW_CLASSES and width > LANES and not by_column:
+        slopes = aligned(classes, padded(width))
+        slopes[:, :width] = scorer.slopes
+        product = AddressTable(
+            batches.Product, slopes=slopes, cells=cells, width=width, scores=scores
+        )
+        score = functools.partial(batches.multiply_rows, product)
+    softmax = AddressTable(
+        batches.Scores, scores=scores, intercepts=intercepts, out=chances, tops=tops, totals=totals
+    )
     with np.errstate(all="ignore"):
         for start in range(0, size, step):
-            outside, tops, totals = np.empty((3, min(step, size - start)))
-            slab = AddressTable(
-                batches.Slab,
-                cells=cells,
-                by_column=by_column,
-                start=start,
-                unusual=outside,
-                **bounds,
-            )
-            batches.flag_unusual(slab)
-            scores = scorer.score(numbers[start : start + step])
+            rows = min(step, size - start)
+            batches.centre_rows(slab, start, rows)
+            score()
             if wanted == PROBABILITIES:
-                batches.normalise(
-                    AddressTable(
-                        batches.Scores,
-                        scores=scores,
-                        intercepts=intercepts,
-                        out=answers,
-                        start=start,
-                        tops=tops,
-                        totals=totals,
-                    )
-                )
+                batches.normalise(softmax, start, rows)
             else:
                 scores += intercepts[:, None]
-                totals, answers[start : start + step] = scores.max(0), scores.argmax(0)
-            if outside.any() or not math.isfinite(totals.sum()):
-                unusual.append(start + np.flatnonzero((outside > 0) | ~np.isfinite(totals)))
-    return answers.T, np.concatenate(unusual) if unusual else np.empty(0, np.int64)
+                totals += scores.max(0)
+                best[start : start + rows] = scores.argmax(0)[:rows]
+            if not math.isfinite(totals[:rows].sum()):
+                unusual.append(start + np.flatnonzero(~np.isfinite(totals[:rows])))
+    answers = chances.T if wanted == PROBABILITIES else best
+    return answers, np.concatenate(unusual) if unusual else np.empty(0, np.int64)
 
 
 def _scorer(state: ModelState, table: Table, slots: Integers, wanted: int) -> Scorer | None:
@@ -131,14 +145,17 @@ def _linear(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
     intercepts = -0.5 * terms.sum(axis=1)
     if np.abs(terms, out=terms).sum(axis=1).max() > LARGEST_TERM:
         return None
-    if (np.abs(slopes, out=terms) @ np.abs(centre)).max() < LARGEST_TERM:
-        return Scorer(intercepts - slopes @ centre, lambda numbers: slopes @ numbers.T)
-    return Scorer(intercepts, lambda numbers: slopes @ (numbers - centre).T)
+    return Scorer(intercepts, centre, functools.partial(np.matmul, slopes), slopes)
+
+
+def _median(means: Floats) -> Floats:
+    middle: Floats = np.sort(means, axis=0)[len(means) // 2]
+    return middle
 
 
 def _diagonal(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
     means = member.memory.recent.mean[:classes, slots]
-    centre, curves = np.median(means, axis=0), 0.5 * member.inverse_variance[:classes, slots]
+    centre, curves = _median(means), 0.5 * member.inverse_variance[:classes, slots]
     means -= centre
     constants = (curves * means**2).sum(axis=1)
     if constants.max() > LARGEST_TERM:
@@ -146,20 +163,18 @@ def _diagonal(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
     slopes = 2 * curves * means
     intercepts = -0.5 * member.log_det[:classes] - constants
 
-    def score(numbers: Floats) -> Floats:
-        centred = (numbers - centre).T
-        scores = slopes @ centred
+    def score(centred: Floats, scores: Floats) -> None:
+        np.matmul(slopes, centred, out=scores)
         scores -= curves @ np.square(centred, out=centred)
-        return scores
 
-    return Scorer(intercepts, score)
+    return Scorer(intercepts, centre, score)
 
 
 def _quadratic(member: Gaussian, classes: int, slots: Integers) -> Scorer | None:
     """Half the squared distance is |root @ (x - mean)|², for a triangular root of the precision."""
     memory, width = member.memory, len(slots)
     means = memory.recent.mean[:classes, slots]
-    centre, idle = np.median(means, axis=0), np.flatnonzero(memory.scale[slots] == 0)
+    centre, idle = _median(means), np.flatnonzero(memory.scale[slots] == 0)
     roots = np.empty((classes, width, width))
     for k in range(classes):
         matrix = symmetric(member.precision[k]).take(slots, 0).take(slots, 1) * (
@@ -167,7 +182,7 @@ def _quadratic(member: Gaussian, classes: int, slots: Integers) -> Scorer | None
         )
         matrix[idle, idle] = 1.0
         try:
-            roots[k] = np.linalg.cholesky(matrix, upper=True)
+            roots[k] = np.linalg.cholesky(matrix.T, upper=True)  # LAPACK reads by column
         except np.linalg.LinAlgError:
             return None
     roots[:, idle, idle] = 0.0
@@ -182,10 +197,9 @@ def _quadratic(member: Gaussian, classes: int, slots: Integers) -> Scorer | None
         for start in range(0, width, TRIANGLE_STEP)
     }
 
-    def score(numbers: Floats) -> Floats:
-        centred = (numbers - centre).T
-        scores = np.zeros((classes, len(numbers)))
-        together = max(4 * CHUNK_CELLS // (min(width, TRIANGLE_STEP) * len(numbers)), 1)
+    def score(centred: Floats, scores: Floats) -> None:
+        scores[:] = 0.0
+        together = max(4 * CHUNK_CELLS // (min(width, TRIANGLE_STEP) * scores.shape[1]), 1)
         for start in stacks:
             axes = slice(start, start + TRIANGLE_STEP)
             for first in range(0, classes, together):
@@ -197,6 +211,5 @@ def _quadratic(member: Gaussian, classes: int, slots: Integers) -> Scorer | None
                     batches.Whitened, values=values, offsets=shifts, scores=scores[some]
                 )
                 batches.subtract_squares(job)
-        return scores
 
-    return Scorer(intercepts, score)
+    return Scorer(intercepts, centre, score)

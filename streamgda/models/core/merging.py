@@ -44,7 +44,7 @@ def join_owed(member: Gaussian, classes: Integers, owed: Floats) -> None:
 
 def as_slice(slots: Integers) -> slice | Integers:
     """An index of those slots: a slice where that will do, since it is far quicker."""
-    return slice(len(slots)) if np.array_equal(slots, np.arange(len(slots))) else slots
+    return slice(len(slots)) if slots.tolist() == [*range(len(slots))] else slots
 
 
 def square(slots: Integers) -> Any:
