@@ -66,11 +66,12 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _learn_rows(self, X: Any, y: Any, classes: Any, weights: Any, afresh: bool) -> None:
-        X, y = validate_data(self, _uncast(X), y, reset=afresh, **_AS_IT_IS)
+        typed = _category_columns(X)
+        X, y = validate_data(self, self._prepared(X), y, reset=afresh, **_AS_IT_IS)
         check_classification_targets(y)
         known = [] if afresh else [self.classes_]
         labels = unique_labels(y, *known, *([] if classes is None else [classes]))
-        model = self._new_model(labels.tolist()) if afresh else self.model_
+        model = self._new_model(labels.tolist(), typed) if afresh else self.model_
         weights = np.ones(len(y)) if weights is None else np.asarray(weights)
         if model.voters and weights.shape == y.shape and _is_sorted_by_class(y):
             order = np.random.default_rng(0).permutation(len(y))
@@ -85,7 +86,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise BadValueError("every sample weight is zero, so there is nothing to learn")
         self.model_, self._labels = model, labels.astype(object) if y.dtype == object else labels
 
-    def _new_model(self, labels: list[Any]) -> Model:
+    def _prepared(self, X: Any) -> Any:
+        return _uncast(X)
+
+    def _new_model(self, labels: list[Any], typed: set[int]) -> Model:
         settings = self.get_params()
         priors = settings["priors"]
         settings.pop("n_components", None)
@@ -99,11 +103,13 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 settings[setting] = [positions.get(name, name) for name in names]
                 if not set(settings[setting]) <= set(range(self.n_features_in_)):
                     raise SettingsError(f"{setting} is {names!r}, but not all are columns")
+        if typed := typed - set(settings["text"] or ()):
+            settings["categorical"] = sorted(typed.union(settings["categorical"] or ()))
         return self._model_class(**settings)
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "model_")
-        rows = validate_data(self, _uncast(X), reset=False, **_AS_IT_IS)
+        rows = validate_data(self, self._prepared(X), reset=False, **_AS_IT_IS)
         answer: Callable[[Any], Any] = getattr(self.model_, method)
         if not sparse.issparse(rows):
             return answer(rows)
@@ -158,6 +164,12 @@ def _pieces(matrix: Any) -> list[slice]:
 def _two_as_one(by_class: NDArray[Any]) -> Any:
     """With two classes, scikit-learn gives the second's figures less the first's."""
     return by_class[1:] - by_class[:1] if len(by_class) == 2 else by_class
+
+
+def _category_columns(X: Any) -> set[int]:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    types = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else ()
+    return {column for column, kind in enumerate(types) if kind in (nw.Categorical, nw.Enum)}
 
 
 def _uncast(X: Any) -> Any:
@@ -232,13 +244,20 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator): 
         super().__init__(*shared, text, missing, outliers, costs, thresholds)
         self.n_components = n_components
 
-    def _new_model(self, labels: list[Any]) -> Model:
+    def _prepared(self, X: Any) -> Any:
+        """Booleans, as from `get_dummies`, are numbers here, so that they have coefficients."""
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame) and nw.Boolean in frame.schema.dtypes():
+            X = frame.with_columns(nw.selectors.boolean().cast(nw.Float64)).to_native()
+        return X.astype(float) if getattr(X, "dtype", None) == np.bool_ else _uncast(X)
+
+    def _new_model(self, labels: list[Any], typed: set[int]) -> Model:
         wanted = self.n_components
         if wanted is not None and not (
             isinstance(wanted, Integral) and 0 < wanted <= self.n_features_in_
         ):
             raise SettingsError(f"n_components is {wanted!r}; it must be from 1 to the columns")
-        return super()._new_model(labels)
+        return super()._new_model(labels, typed)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`partial_fit` may yet see more classes, and so cannot check `n_components` this far."""

@@ -102,7 +102,8 @@ class ValueRule:
 
     @cached_property
     def missing_numbers(self) -> list[float]:
-        return [number for number in map(read_number, self._missing_words) if number is not None]
+        codes = [number for number in map(read_number, self._missing_words) if number is not None]
+        return codes + [float(np.float32(code)) for code in codes if code % 1 > 0]
 
 
 PLAIN_RULE = ValueRule()

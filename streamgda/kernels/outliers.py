@@ -14,6 +14,7 @@ from streamgda.kernels.ranges import (
     clamp_bounds,
     fences,
     follow_range,
+    is_nines,
     is_wild,
     isolated,
     keep_levels,
@@ -92,7 +93,7 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
             value, ranges.settled = sample.values[j], statistics.samples >= MATURE
             if not ranges.guarding:
                 add_value(ranges, j, value)
-            elif not _admit_value(statistics, j, k, value):
+            elif not _admit_value(statistics, j, k, value, weight):
                 sample.values[j] = math.nan
                 sample.gaps += 1
                 _count_wild(statistics, j, k, weight)
@@ -100,26 +101,25 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
 
 
 @kernel
-def _admit_value(statistics: Statistics, j: int, k: int, value: float) -> bool:
+def _admit_value(statistics: Statistics, j: int, k: int, value: float, weight: float) -> bool:
     ranges, memory = statistics.ranges, statistics.memories[0]
     known, c = range_of(ranges, j), column(statistics, memory, j)
-    count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
-    class_is_beyond = count > 0 and is_wild(known, mean)
+    drop_refuted(statistics, j, k, value)
     if not is_wild(known, value):
-        if class_is_beyond:  # so all that the class had was wild after all
-            _forget(statistics, j, k, k + 1, 0.0)
-            _count_wild(statistics, j, k, count)
         ranges.streak[j] = 0
         if add_value(ranges, j, value):
             review(statistics, j)
         elif ranges.alert[j]:
             set_alert(statistics, j)
         return True
-    differs = value != ranges.last_wild[j]
+    count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
+    differs = value != ranges.last_wild[j] and not is_nines(value)
     ranges.last_wild[j], ranges.alert[j] = value, 1
-    if count == 0 or (class_is_beyond and value == mean):
+    if count == 0 or value == mean:
         return True  # it moves only the mean of a new class, which is easily undone
-    if not (class_is_beyond or (differs and ranges.wild[k, j] > count)):
+    # A streak that other classes share is a new level, and no sign that this one is far or wide.
+    alone = ranges.wild[k, j] > (ranges.streak[j] - 1.5) * weight
+    if not (differs and alone and (is_wild(known, mean) or ranges.wild[k, j] > count)):
         ranges.streak[j] += differs
         if ranges.streak[j] < LASTING:
             return False
@@ -132,6 +132,28 @@ def _admit_value(statistics: Statistics, j: int, k: int, value: float) -> bool:
     ranges.streak[j] = 0
     add_value(ranges, j, value)
     return True
+
+
+@kernel
+def drop_refuted(statistics: Statistics, j: int, k: int, value: float) -> None:
+    """A class that began with a wild value loses it, if this value shows that it was wild."""
+    memory, known = statistics.memories[0], range_of(statistics.ranges, j)
+    c = column(statistics, memory, j)
+    count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
+    is_beyond = count > 0 and is_wild(known, mean)
+    if is_beyond and value != mean and (is_nines(mean) or not is_wild(known, value)):
+        _forget(statistics, j, k, k + 1, 0.0)
+        _count_wild(statistics, j, k, count)
+
+
+@kernel
+def fade_wild(statistics: Statistics) -> None:
+    """In step with the counts that they are weighed against."""
+    memory = statistics.memories[0]
+    factor = memory.faded ** (memory.half_life / memory.lasting_half_life)
+    for k in range(memory.classes):
+        for j in range(statistics.sample.features):
+            statistics.ranges.wild[k, j] *= factor
 
 
 @kernel
@@ -160,7 +182,9 @@ def review(statistics: Statistics, j: int) -> None:
             column(statistics, memory, j),
         )
         least, most = fences((low, high, float(LEVELS), math.inf))
-        for k in range(memory.classes):
+        # A feature that was stuck at one value, and never went back to it, has come alive.
+        stuck = stop - start + 1 == ranges.distinct[j] and ranges.changes[j] < ranges.distinct[j]
+        for k in range(0 if stuck else memory.classes):
             mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
             if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:
                 return  # they are a distant class's own values

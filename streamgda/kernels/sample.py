@@ -14,7 +14,7 @@ from streamgda.kernels.mixture import learning as mixture_learning
 from streamgda.kernels.mixture import search
 from streamgda.kernels.mixture.state import Bins
 from streamgda.kernels.moments import advance, observe
-from streamgda.kernels.outliers import restore_query, screen_query, screen_sample
+from streamgda.kernels.outliers import fade_wild, restore_query, screen_query, screen_sample
 from streamgda.kernels.recall import fingerprint, recall, set_aside
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.scale import rescale_drifted
@@ -213,6 +213,8 @@ def age(statistics: Statistics, samples: float) -> None:
             advance_tally(memory, samples)
             if memory.faded < 1:
                 rescale_drifted(memory)
+                if index == 0:
+                    fade_wild(statistics)
     for index in range(len(statistics.gaussians)):
         member = statistics.gaussians[index]
         if member.memory.half_life < math.inf and member.memory.faded < 1:

@@ -20,7 +20,7 @@ from streamgda.kernels.mixture.learning import (
 from streamgda.kernels.mixture.search import search
 from streamgda.kernels.mixture.state import Components
 from streamgda.kernels.moments import join, pool
-from streamgda.kernels.outliers import review, set_alert
+from streamgda.kernels.outliers import drop_refuted, review, set_alert
 from streamgda.kernels.ranges import add_level, add_value, follow_range
 from streamgda.kernels.runtime.language import Floats, Integers, kernel
 from streamgda.kernels.runtime.library import Entry
@@ -184,6 +184,7 @@ class Extremes(Struct):
 
     levels: Floats = array(f"{LEVELS}d", keep="constant")  # NaN where it lacks the feature
     changes: Floats = array("d", keep="constant")
+    means: Floats = array("kd", keep="constant")  # NaN where a class lacks the feature
 
 
 @Entry
@@ -197,3 +198,6 @@ def join_ranges(statistics: Statistics, other: Extremes) -> None:
                 add_level(ranges, j, other.levels[level, j])
             if ranges.guarding:
                 review(statistics, j)
+                for k in range(len(other.means)):
+                    if not math.isnan(other.means[k, j]):
+                        drop_refuted(statistics, j, k, other.means[k, j])

@@ -96,7 +96,7 @@ class Model(base.Classifier):
         new = cls._new_state(settings, state.recipe.members, state.rule.exact_codes)
         if not copied and new.recipe == state.recipe and settings == state.settings:
             return state
-        state.locked(lambda old: new.locked(growth.fill_from, old.contents()))
+        state.reading(lambda old: new.locked(growth.fill_from, old.contents()))
         return new
 
     @property
@@ -295,7 +295,7 @@ class Model(base.Classifier):
         return twin
 
     def to_bytes(self) -> bytes:
-        return self._state.locked(storage.encode, self.kind, self.metadata)
+        return self._state.reading(storage.encode, self.kind, self.metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `streamgda.load`. A crash leaves the file as it was."""
@@ -308,12 +308,12 @@ class Model(base.Classifier):
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order in which they were first learnt."""
-        return self._state.locked(lambda state: list(state.schema.names.classes))
+        return self._state.reading(lambda state: list(state.schema.names.classes))
 
     @property
     def features(self) -> list[Hashable]:
         """The numeric features, in the order of `means` and `covariances`."""
-        return self._state.locked(lambda state: list(state.schema.names.numeric))
+        return self._state.reading(lambda state: list(state.schema.names.numeric))
 
     @property
     def categories(self) -> dict[Hashable, list[Category]]:
@@ -338,7 +338,7 @@ class Model(base.Classifier):
     @property
     def counts(self) -> dict[Any, float]:
         """The weight of each class, faded if there is a half-life."""
-        return self._state.locked(estimates.counts)
+        return self._state.reading(estimates.counts)
 
     @property
     def class_priors(self) -> dict[Any, float]:

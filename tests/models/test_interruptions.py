@@ -202,3 +202,24 @@ def test_threads_may_learn_and_predict_at_once(kind):
     in_threads(lambda: learn(0), lambda: learn(1), ask)
     assert from_bytes(model.to_bytes()).counts == pytest.approx(dict.fromkeys(range(40), 10))
     assert (len(model.features), len(model.categories["tag"])) == (20, 400)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a row", "a merge"])
+def test_a_signal_handler_may_save_at_any_line(name):
+    model, after, saved = started(LDA), started(LDA), set()
+    before = model.to_bytes()
+    CHANGES[name](after)
+
+    def save(frame, *_):
+        if frame.f_code.co_filename.startswith(SOURCE):
+            saved.add(model.to_bytes())
+            return save
+        return None
+
+    sys.settrace(save)
+    try:
+        CHANGES[name](model)
+    finally:
+        sys.settrace(None)
+    assert saved == {before, after.to_bytes()}

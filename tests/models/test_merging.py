@@ -63,3 +63,11 @@ def test_merging_into_an_empty_model_changes_nothing():
     model = QDA(half_life=100)
     model.learn_many(with_gaps(matrix, 0.1), labels)
     assert_same_answers(QDA(half_life=100).merge(model), model, list(matrix))
+
+
+@single_models
+def test_the_first_releases_default_regularization_merges_with_todays(kind):
+    matrix, labels = clouds(200, 3, 2)
+    merged = taught(kind(regularization=1.0), matrix[:90], labels[:90])
+    merged.merge(taught(kind(), matrix[90:], labels[90:]))
+    assert_same_answers(merged, taught(kind(regularization=1.0), matrix, labels), matrix[:9])

@@ -137,3 +137,25 @@ def test_text_and_thresholds_reach_the_model():
     assert set(
         estimator.set_params(thresholds={"s": 0}).fit(frame, list("sshh")).predict(frame)
     ) == {"s"}
+
+
+@pytest.mark.parametrize("kind", [LDA, NaiveBayes])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"store": pd.Categorical([3, 17, 40, 52] * 20)}),
+        pl.DataFrame({"store": pl.Series(["01", "1", "2", "NA"] * 20, dtype=pl.Categorical)}),
+    ],
+)
+def test_a_column_of_a_category_type_is_categorical(kind, frame):
+    labels = [0, 1, 0, 1] * 20
+    assert kind().fit(frame, labels).score(frame, labels) == 1
+
+
+@pytest.mark.parametrize("make", [np.array, pd.DataFrame, pl.DataFrame])
+def test_lda_has_coefficients_for_booleans(make):
+    X, y = load_wine(return_X_y=True)
+    flags = np.median(X, axis=0) < X
+    ours = LDA(regularization=0, alpha=0, ddof=0).fit(make(flags), y)
+    np.testing.assert_allclose(ours.coef_, LinearDiscriminantAnalysis().fit(flags, y).coef_)
+    assert ours.transform(make(flags)).shape == (len(y), 2)

@@ -169,3 +169,62 @@ def test_a_tiny_blip_does_not_outvote_real_evidence(kind, asked):
 @pytest.mark.parametrize(("kind", "least"), [(QDA, 68), (NaiveBayes, 65), (LDA, 65)])
 def test_covertypes_flags(kind, least):
     assert accuracy(kind(), *arrays("covertype")) > least
+
+
+@single_models
+@pytest.mark.parametrize(
+    ("classes", "start", "stop"), [(2, 40, None), (2, 500, 650), (90, 150, None)]
+)
+def test_a_jump_is_learnt_while_classes_have_few_samples(kind, classes, start, stop):
+    matrix, labels = clouds(3000, 4, classes, separation=4)
+    clean = accuracy(kind(), matrix, labels, start=2500)
+    matrix[start:stop] += 5000
+    assert accuracy(kind(), matrix, labels, start=2500) > clean - 3
+
+
+@single_models
+@pytest.mark.parametrize("code", [-999, 65_535])
+def test_a_feature_that_starts_stuck_at_a_code_comes_alive(kind, code):
+    matrix, labels = clouds(2000, 2, 2)
+    clean = accuracy(kind(), matrix, labels, start=1000)
+    matrix[:300] = code
+    assert accuracy(kind(), matrix, labels, start=1000) > clean - 1
+
+
+@pytest.mark.parametrize("codes", [(-999, 9999), (-7e4, 5e4)])
+def test_wild_values_fade_and_so_never_outweigh_the_others(codes):
+    rng, (matrix, labels) = np.random.default_rng(0), clouds(30_000, 1, 2)
+    matrix[100::10] = rng.choice(codes, matrix[100::10].shape)
+    model = QDA(half_life=50)
+    model.learn_many(matrix, labels)
+    assert model.wild_values == {0: len(matrix[100::10])}
+
+
+def test_two_codes_do_not_make_a_new_class_wide():
+    matrix, labels = clouds(300, 1, 2)
+    values = [-999.0, 9999.0, 0.5, -999.0, 9999.0, -999.0, 9999.0, 0.1]
+    model = taught(QDA(), [*matrix, *np.c_[values]], [*labels.tolist(), *"c" * 8])
+    assert model.means["c"][0] == pytest.approx(0.3)
+
+
+@single_models
+@pytest.mark.parametrize("small_first", [True, False])
+def test_a_shard_in_which_a_class_had_only_a_code_does_not_spoil_a_merge(kind, small_first):
+    matrix, labels = clouds(500, 2, 2)
+    rows = [x | {"plan": "ab"[n % 2]} for n, x in enumerate(as_dicts(matrix))]
+    large = taught(kind(), rows, labels.tolist())
+    small = taught(kind(), [*rows[:30], dict.fromkeys(large.features, 7e4)], [0] * 30 + [1])
+    before = large.means[1]
+    merged = small.merge(large) if small_first else large.merge(small)
+    np.testing.assert_allclose(merged.means[1], before)
+
+
+def test_a_declared_code_is_found_in_single_precision_rows():
+    rows = [{"x": np.float32(value)} for value in (1, -999.9, 3)]
+    assert taught(LDA(missing=[-999.9], outliers="keep"), rows, "aaa").means["a"] == [2]
+
+
+def test_a_setting_that_is_changed_in_place_and_assigned_takes_effect():
+    model = taught(LDA(missing=[-1]), [[1.0]], "a")
+    model.missing += [0]
+    assert taught(model, [[0.0]], "a").means["a"] == [1]

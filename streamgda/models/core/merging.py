@@ -127,8 +127,8 @@ def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Ma
     """Each side drops the values that the other's range shows to be wild."""
     (into, out_of), classes = matches.features, matches.classes
     both = (
-        _extremes(ours.root, theirs.root, into, out_of),
-        _extremes(theirs.root, ours.root, out_of, into),
+        _extremes(ours.root, theirs.root, classes, matches.features),
+        _extremes(theirs.root, ours.root, Match(*classes[::-1]), Match(out_of, into)),
     )
     upkeep.join_ranges(ours, both[0])
     upkeep.join_ranges(theirs, both[1])
@@ -141,14 +141,18 @@ def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Ma
 
 
 def _extremes(
-    target: Statistics, source: Statistics, into: Integers, out_of: Integers
+    target: Statistics, source: Statistics, classes: Match, features: Match
 ) -> AddressTable:
-    size, ranges = target.sample.features, source.ranges
+    size, ranges, (into, out_of) = target.sample.features, source.ranges, features
     absent = 0.0 if source.sparse and source.samples else np.nan
     levels, changes = np.full((LEVELS, size), absent), np.zeros(size)
     levels[:, into] = np.where(ranges.distinct[out_of] > 0, ranges.levels[:, out_of], np.nan)
     changes[into] = ranges.changes[out_of]
-    return AddressTable(upkeep.Extremes, levels=levels, changes=changes)
+    memory, means = source.memories[0], np.full((target.classes, size), np.nan)
+    columns = source.factors.feature_column[out_of] if memory.has_factors else out_of
+    cells, moments = np.ix_(classes.theirs, columns), memory.lasting
+    means[np.ix_(classes.ours, into)] = np.where(moments.count[cells], moments.mean[cells], np.nan)
+    return AddressTable(upkeep.Extremes, levels=levels, changes=changes, means=means)
 
 
 def _exchange_rate(ours: Memory, theirs: Memory, half_life: float, clock: str = "elapsed") -> float:

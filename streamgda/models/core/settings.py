@@ -134,7 +134,9 @@ def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]
     """What keeps two models from merging."""
 
     def comparable(value: Any) -> Any:
-        return set(value) if isinstance(value, list) else value
+        if isinstance(value, list):
+            return set(value)
+        return 1 if value == "auto" else value  # so that models from 0.1.0 merge with new ones
 
     return [
         f"{name} is {value!r} in one and {theirs[name]!r} in the other"

@@ -7,6 +7,7 @@ that an interrupt left behind are dropped by the next `locked` call.
 
 from __future__ import annotations
 
+import copy
 import operator
 import threading
 import warnings
@@ -55,7 +56,9 @@ class ModelState:
     learn_row: Callable[..., Any]
 
     def __init__(self, recipe: Recipe, rule: ValueRule, settings: Mapping[str, Any]) -> None:
-        self.recipe, self.rule, self.settings = recipe, rule, settings
+        self.recipe, self.rule = recipe, rule
+        # Copies, so that `model.missing += [-1]` shows as a change.
+        self.settings = {name: copy.copy(value) for name, value in settings.items()}
         self.schema = Schema(rule)
         self.class_slots = self.schema.class_slots
         self.arena = Arena(Statistics, lay_out(recipe, Sizes()))
@@ -101,6 +104,18 @@ class ModelState:
             warnings.warn(message, DataWarning, stacklevel=3)
         return result
 
+    def reading(self, work: Callable[..., Returned], *arguments: Any) -> Returned:
+        """`locked` for work that changes nothing. It may nest, as when a signal handler saves."""
+        with self._lock:
+            root, view = self.arena.root, self
+            held, root.held = root.held, True
+            if self.adding:
+                view = copy.copy(self)
+                view.schema = self._counted()
+            result = work(view, *arguments)
+            root.held = held
+        return result
+
     def switch(self, arena: Arena[Statistics]) -> None:
         """The old arena stays held, so a thread that still has it is declined."""
         self.arena = arena
@@ -134,8 +149,12 @@ class ModelState:
 
     def recover(self) -> None:
         """Drop the names that do not count."""
-        if not self.adding:
-            return
+        if self.adding:
+            self.schema = self._counted()
+            self.want()
+            self.adding = False
+
+    def _counted(self) -> Schema:
         statistics, schema = self.statistics, Schema(self.rule)
         sizes = Sizes(
             statistics.classes,
@@ -145,9 +164,7 @@ class ModelState:
             statistics.factors.sample.features,
         )
         schema.add(self.schema.names.cut(sizes, statistics.vector_width))
-        self.schema = schema
-        self.want()
-        self.adding = False
+        return schema
 
     def _bind(self) -> None:
         schema, arena = self.schema, self.arena
