@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from operator import attrgetter
+from itertools import chain, compress, cycle
 from typing import Any
 
 import msgspec
 import numpy as np
 
 _MOST_FIELDS = 1024
+_CACHED_CELLS = 2048
 _NUMBER = float | None
 _SCALAR = int | float | str | bool | None
 
@@ -28,14 +29,27 @@ def read_uniform(
         if len(first) > _MOST_FIELDS or all(value is None for value in first.values()):
             return None
         numeric = tuple(type(v) in (int, float) and is_measured(k) for k, v in first.items())
-        rows = list(map(_parser(tuple(first), numeric), values))
+        columns = _columns(values, _parser(tuple(first), numeric), numeric)
     except (ValueError, TypeError, IndexError, RecursionError):
         return None
-    columns = (map(attrgetter(f"f{n}"), rows) for n in range(len(first)))
-    return {
-        name: np.fromiter(column, np.float64, len(rows)) if is_number else list(column)
-        for name, is_number, column in zip(first, numeric, columns, strict=True)
-    }
+    return dict(zip(first, columns, strict=True))
+
+
+def _columns(
+    values: Sequence[Any], parse: Callable[[Any], Any], numeric: tuple[bool, ...]
+) -> list[Any]:
+    """A few rows at a time, so that their floats are made and freed in the processor's cache."""
+    width, count = len(numeric), sum(numeric)
+    numbers, step = np.empty((len(values), count)), 1 + _CACHED_CELLS // width
+    others: dict[int, list[Any]] = {n: [] for n in range(width) if not numeric[n]}
+    for start in range(0, len(values), step):
+        rows = map(msgspec.structs.astuple, map(parse, values[start : start + step]))
+        cells, block = list(chain.from_iterable(rows)), numbers[start : start + step].ravel()
+        block[:] = np.fromiter(compress(cells, cycle(numeric)), np.float64, len(block))
+        for n, column in others.items():
+            column += cells[n::width]
+    measured = iter(numbers.T)
+    return [others[n] if n in others else next(measured) for n in range(width)]
 
 
 @lru_cache(16)

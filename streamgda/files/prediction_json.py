@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
-from itertools import repeat
+from itertools import repeat, starmap
+from struct import iter_unpack
 from typing import Any
 
 import msgspec
@@ -21,17 +22,19 @@ def encode_predictions(result: Result, actual: bool = False) -> bytes:
     The first model's answer is at the top, and with several models all are under `models`.
     """
     events, rows = result.events, result.rows
-    answers = {name: _answer(one) for name, one in result.answers.items()}
+    answers = result.answers
     columns: dict[str, Iterable[Any]] = {
         "id": repeat(None) if events.ids is None else events.ids[rows].tolist(),
-        **next(iter(answers.values())),
+        **_answer(next(iter(answers.values()))),
         "model_version": result.versions.tolist(),
         **origins(result),
     }
     if actual:
         columns["actual"] = map([*events.classes, None].__getitem__, events.labels[rows].tolist())
     if len(answers) > 1:
-        columns["models"] = _objects({name: _objects(one) for name, one in answers.items()})
+        columns["models"] = _objects(
+            {name: _objects(_answer(one)) for name, one in answers.items()}
+        )
     return _encoder.encode_lines(_objects(columns))
 
 
@@ -57,11 +60,13 @@ def _answer(answers: Predictions) -> dict[str, Iterable[Any]]:
     names, known = tuple(map(label_text, answers.classes)), answers.known
     probabilities: Iterable[Any]
     if (known == len(names)).all() and (struct := _probabilities_struct(names)):
-        probabilities = map(struct, *answers.probabilities.T.tolist())
+        # One row at a time, which keeps its floats in the processor's cache.
+        data = answers.probabilities.astype(float, copy=False).tobytes()
+        probabilities = starmap(struct, iter_unpack(f"{len(names)}d", data))
     else:
         rows = zip(answers.probabilities.tolist(), known.tolist(), strict=True)
         probabilities = [dict(zip(names[:count], row, strict=False)) for row, count in rows]
-    return {"label": answers.labels(), "probabilities": list(probabilities)}
+    return {"label": answers.labels(), "probabilities": probabilities}
 
 
 def _objects(columns: dict[str, Iterable[Any]]) -> Iterator[Any]:
