@@ -8,8 +8,8 @@ import warnings
 import typer
 
 from consumers.cli import compile, consume, export, inspect, predict, produce, record, replay
+from consumers.cli.kafka_options import Configurable
 from consumers.cli.options import with_groups
-from consumers.cli.settings import Configurable
 from consumers.cli.text import plain
 from streamgda.errors import DataWarning, StreamGDAError
 

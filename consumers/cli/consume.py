@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from consumers.cli.kafka_options import (
+    ConnectionOptions,
+    StartOption,
+    StateTopic,
+    read_start,
+    read_time,
+)
 from consumers.cli.options import AsJson, FieldOptions, LabelsTopic, ModelOptions, RuleOptions
 from consumers.cli.registry import RegistryOptions
-from consumers.cli.settings import ConnectionOptions, StartOption, StateTopic, read_start, read_time
 from consumers.errors import StoppedError
 from consumers.worker.job import Job, state_topic_of
 from streamgda.errors import SettingsError

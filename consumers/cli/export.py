@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from consumers.cli.settings import ConnectionOptions, StateTopic
+from consumers.cli.kafka_options import ConnectionOptions, StateTopic
 from consumers.worker.job import state_topic_of
 from streamgda.errors import SettingsError
 

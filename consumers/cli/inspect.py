@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from consumers.cli.kafka_options import ConnectionOptions, StateTopic
 from consumers.cli.options import AsJson
-from consumers.cli.settings import ConnectionOptions, StateTopic
 from consumers.worker.job import state_topic_of
 from streamgda.errors import SettingsError
 
@@ -113,7 +113,7 @@ def _tables(facts: dict[str, Any]) -> "list[Table]":
     from consumers.cli.terminal import listing
     from streamgda.events.documents import listed
 
-    metadata = dict(facts["metadata"])
+    metadata = {name: value for name, value in facts["metadata"].items() if name != "spellings"}
     fields = metadata.pop("fields", None)
     options = facts["settings"] | (fields if isinstance(fields, dict) else {}) | metadata
     settings = [(name, value) for name, value in options.items() if value not in (None, [])]

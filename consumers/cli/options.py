@@ -60,6 +60,16 @@ def _rule(text: str, **more: Any) -> Any:
     return Option(help=text, rich_help_panel="Late labels and bounds", **more)
 
 
+Cost = Annotated[
+    list[str] | None,
+    _model("A mistake's cost; others cost 1. Repeatable.", metavar="TRUE:PREDICTED=COST"),
+]
+Threshold = Annotated[
+    list[str] | None,
+    _model("Predict this label from this probability up. Repeatable.", metavar="LABEL=P"),
+]
+
+
 class Kind(StrEnum):
     LDA = "lda"
     QDA = "qda"
@@ -105,14 +115,8 @@ class ModelOptions:
     outliers: Annotated[
         Literal["ignore", "keep"] | None, _model("What to do with wild values. Default: ignore.")
     ] = None
-    cost: Annotated[
-        list[str] | None,
-        _model("A mistake's cost; others cost 1. Repeatable.", metavar="TRUE:PREDICTED=COST"),
-    ] = None
-    threshold: Annotated[
-        list[str] | None,
-        _model("Predict this label from this probability up. Repeatable.", metavar="LABEL=P"),
-    ] = None
+    cost: Cost = None
+    threshold: Threshold = None
     sparse: Annotated[bool, _model("An absent field means zero, not missing.", "--sparse")] = False
 
     def build(self, target: str | None = None) -> "dict[str, Model]":
@@ -167,7 +171,10 @@ class ModelOptions:
                 self.threshold, "--threshold", "LABEL=P, such as fraud=0.1", label
             ),
             "costs": _pairs(
-                self.cost, "--cost", "TRUE:PREDICTED=COST", lambda it: _mistake(it, label)
+                self.cost,
+                "--cost",
+                "TRUE:PREDICTED=COST, such as fraud:fine=9",
+                lambda it: _mistake(it, label),
             ),
             "categorical": sorted(set(self.categorical or ())) or None,
             "text": sorted(set(self.text or ())) or None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from consumers.cli.options import FieldOptions
+from consumers.cli.options import Cost, FieldOptions, ModelOptions, Threshold
 from consumers.cli.playing import File, FileOptions, Rejects, check_outputs, play, prepare_process
 from streamgda.errors import SettingsError
 
@@ -34,16 +34,19 @@ def predict(
         Format | None, Option(help="Default: by the output's extension, else csv.")
     ] = None,
     rejects: Rejects = None,
+    cost: Cost = None,
+    threshold: Threshold = None,
 ) -> None:
     """Score a file with a saved model, which learns nothing."""
     check_outputs([model, file], output, rejects)
     prepare_process()
 
     from consumers.cli.terminal import say
-    from streamgda.models.catalogue import load
     from streamgda.playback.player import Player
+    from streamgda.stream.diagnosis import unmet_labels
 
-    saved = load(model)
+    options = ModelOptions(from_model=[model], cost=cost, threshold=threshold)
+    (saved,) = options.build(field.target).values()
     if not saved.classes:
         raise SettingsError(f"{model} has learnt nothing, so it cannot predict")
     player = Player(
@@ -53,6 +56,7 @@ def predict(
     summary = f"{outcome.counters.predicted:,} of {outcome.events:,} events predicted"
     if scored := outcome.score.scored:
         summary += f"; accuracy {outcome.accuracy:.2%} on the {scored:,} with a label"
+    say(unmet_labels([saved]), "note: ")
     say([summary])
 
 

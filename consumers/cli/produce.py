@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from consumers.cli.kafka_options import ConnectionOptions
 from consumers.cli.playing import FileOptions
 from consumers.cli.registry import RegistryOptions
-from consumers.cli.settings import ConnectionOptions
 
 
 def produce(

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from consumers.cli.kafka_options import ConnectionOptions, StartOption, read_start, read_time
 from consumers.cli.registry import RegistryOptions
-from consumers.cli.settings import ConnectionOptions, StartOption, read_start, read_time
 from streamgda.errors import SettingsError
 
 log = logging.getLogger(__name__)

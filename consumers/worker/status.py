@@ -14,6 +14,7 @@ import numpy as np
 from consumers.kafka.clients import TopicPartition
 from consumers.worker.prometheus import WorkerMetrics
 from streamgda.stream.counters import Counters
+from streamgda.stream.diagnosis import PATIENCE, unmet_labels
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.metrics import Score
 from streamgda.stream.metrics.recent import Recent
@@ -134,7 +135,10 @@ class Status:
                     self.metrics.alarmed(news, is_new=not known)
 
     def _warn(self, parts: Collection[Partition], counters: Counters) -> None:
-        notes = [note for part in parts for model in part.models.values() for note in model.notes]
+        models = [model for part in parts for model in part.models.values()]
+        notes = [note for model in models for note in model.notes]
+        if counters.learned >= PATIENCE:
+            notes += unmet_labels(models)
         if sum(len(part.waiting.labels) for part in parts) > 100 and not counters.joined:
             notes.append(
                 "labels wait, and none has found its sample. Unless they come first, check "

@@ -147,7 +147,7 @@ class Decoder:
         if isinstance(block, Columns | Documents):
             size = len(lines := block.lines[run])
             if self.reads_times and fields.time and fields.time in columns:
-                stamps = times.milliseconds(times.read_times(fields.time, columns[fields.time])[0])
+                stamps = times.milliseconds(fields.time, columns[fields.time])
         else:
             size = len(records := block[run])
             stamps = np.array([record.timestamp for record in records], np.int64)
@@ -203,18 +203,18 @@ class Decoder:
             del features[name]
         for name in self.fields.calendar:
             if name in columns:
-                moments, unreadable = times.read_times(name, columns[name])
-                derived |= times.calendar(name, moments)
+                parts, unreadable = times.calendar(name, columns[name])
+                derived |= parts
                 reasons |= unreadable
         table, bad = Table.from_columns(features | derived, size, rule)
         table, timestamps = times.without_times(table, as_they_are)
         self.notes.see_times(dates + timestamps)
         self.notes.see_categories(table)
-        filled = len(table.numeric) + (table.codes >= 0).sum(axis=1)
+        # A label with a time is still a label.
+        written = [slot for slot, name in enumerate(table.textual) if name not in derived]
+        filled = len(table.numeric) + (table.codes[:, written] >= 0).sum(axis=1)
         if (gaps := np.isnan(table.numbers)).any():
             filled -= gaps.sum(axis=1)
-        for column in derived.values():  # a label with a time is still a label
-            filled -= column.codes >= 0
         if rule.sparse and rows.dicts:
             table.zero_absent(rows.dicts)
         return table, filled, {n: Problem("bad_value", why) for n, why in (reasons | bad).items()}

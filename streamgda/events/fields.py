@@ -42,6 +42,10 @@ class Fields:
             return self.id
         return DEFAULT_ID
 
+    @property
+    def calendar_features(self) -> list[str]:
+        return [f"{name}.{part}" for name in self.calendar for part in ("hour", "weekday")]
+
     def role(self, name: str) -> Role:
         if _within(name, (self.target,)):
             return "target"
@@ -49,8 +53,7 @@ class Fields:
             return "id"
         if name == self.weight:
             return "weight"
-        parent, _, part = name.rpartition(".")
-        if parent in self.calendar and part in ("hour", "weekday"):
+        if name in self.calendar_features:
             return "feature"
         if _within(name, (self.time, *self.calendar)):
             return "time"

@@ -44,6 +44,8 @@ def _put(flat: Row, names: Iterable[Any], values: Collection[Any], depth: int) -
         raise UnusableError("too_deep", f"the event is nested more than {MAX_DEPTH} levels deep")
     count = 0
     for name, value in zip(names, values, strict=False):
+        if isinstance(value, np.ndarray) and not value.ndim:
+            value = value.item()
         if type(value) in _PLAIN or not issubclass(type(value), _NESTED):
             flat[name] = value
             count += 1

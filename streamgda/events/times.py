@@ -35,6 +35,7 @@ _is_time_text = re.compile(
     rf"|({_DAY}[-/.]{_DAY}[-/.]\d\d){_CLOCK}|{_YEAR}\d{{4}}T\d{{6}}[\d.Z+-]*",
     re.IGNORECASE,
 ).fullmatch
+_COMPACT = re.compile(r"(?P<day>(19|20)\d\d[01]\d[0-3]\d)(?P<clock>\d{6})?(\.0)?")
 _TIME_NAME = re.compile(
     r"(^|_)(t|ts|at|(date|unix)?time|date|epoch|created|updated|modified)(_(utc|\w*secs?|seconds))?"
     r"(_(?P<unit>ms|us|ns|millis|micros|nanos))?$|timestamp"
@@ -123,23 +124,27 @@ def read_time(name: str, value: Any) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def read_times(name: str, column: RawColumn) -> tuple[Coded, Reasons]:
-    return convert(encode(column), partial(read_time, name))
+def _read_calendar_time(name: str, value: Any) -> datetime | None:
+    """Here 20260302 is a date, and not a second of August 1970."""
+    digits = _COMPACT.fullmatch(str(value))
+    return read_time(name, f"{digits['day']}T{digits['clock'] or '00'}" if digits else value)
 
 
-def milliseconds(times: Coded) -> NDArray[np.int64]:
+def milliseconds(name: str, column: RawColumn) -> NDArray[np.int64]:
     """Since 1970, and -1 where unknown."""
-    counts = [round(1000 * moment.timestamp()) if moment else -1 for moment in times.values]
-    found: NDArray[np.int64] = np.array([*counts, -1], np.int64)[times.codes]
+    (codes, moments, _), _ = convert(encode(column), partial(read_time, name))
+    counts = [round(1000 * moment.timestamp()) if moment else -1 for moment in moments]
+    found: NDArray[np.int64] = np.array([*counts, -1], np.int64)[codes]
     return found
 
 
-def calendar(name: str, times: Coded) -> dict[str, Coded]:
+def calendar(name: str, column: RawColumn) -> tuple[dict[str, Coded], Reasons]:
     """The hour and the weekday as categories, on the clock that each time was written in."""
-    hours = [moment.hour if moment else MISSING for moment in times.values]
-    days = [moment.weekday() if moment else MISSING for moment in times.values]
-    parts = {"hour": (hours, _HOURS), "weekday": (days, _WEEKDAYS)}
-    return {f"{name}.{k}": Coded(recode(times.codes, n), words) for k, (n, words) in parts.items()}
+    (codes, moments, _), reasons = convert(encode(column), partial(_read_calendar_time, name))
+    hours = encode([moment and _HOURS[moment.hour] for moment in moments])
+    days = encode([moment and _WEEKDAYS[moment.weekday()] for moment in moments])
+    parts = {f"{name}.hour": hours, f"{name}.weekday": days}
+    return {key: Coded(recode(codes, x.codes), x.values) for key, x in parts.items()}, reasons
 
 
 @lru_cache(2**15)

@@ -26,21 +26,25 @@ def declared(models: Collection[Model]) -> list[Any]:
     return [name for model in models for name in model.settings["categorical"] or ()]
 
 
+def named(models: Collection[Model]) -> list[Any]:
+    """The fields that the models' settings name."""
+    return declared(models) + [name for model in models for name in model.settings["text"] or ()]
+
+
 def expect(models: Collection[Model], fields: Fields, learn: bool) -> Expected:
     """What the options and the models say of a file before it is opened."""
     known: dict[object, Spelling | None] = {DEFAULT_ID: None}
-    texts = [name for model in models for name in model.value_rule.text]
     for model in models:
         spellings = _stored(model)
-        known |= dict.fromkeys([*declared([model]), *texts, *model.categories])
+        known |= dict.fromkeys([*named(models), *model.categories])
         known |= {name: spellings.get(str(name), Spelling()) for name in model.features}
     # The field options follow the file's letter case themselves.
     options = (fields.target, fields.id, fields.weight, fields.time, *fields.ignore)
     taken = {name.casefold() for name in options if name}
-    named = {n: s for n, s in known.items() if isinstance(n, str) and n.casefold() not in taken}
-    exact = [fields.target, fields.id_field, *declared(models), *texts]
-    header = [fields.target] if learn else [fields.target, *named.keys() - {DEFAULT_ID}]
-    return Expected(header, [str(name) for name in exact if name], named)
+    spelt = {n: s for n, s in known.items() if isinstance(n, str) and n.casefold() not in taken}
+    exact = [fields.target, fields.id_field, *named(models)]
+    header = [fields.target] if learn else [fields.target, *spelt.keys() - {DEFAULT_ID}]
+    return Expected(header, [str(name) for name in exact if name], spelt)
 
 
 def fit_fields(
@@ -59,8 +63,8 @@ def fit_fields(
     fields = fields.spelled_as(set(names) - learnt)
     if learn and names and reader.kind in ("table", "parquet", "arff"):
         # An option that a saved model brought along need not match a later file.
-        excused = stored.absent((), declared(models)) if stored else []
-        for name in (fields.target, *fields.absent(names, declared(models))):
+        excused = stored.absent((), named(models)) if stored else []
+        for name in (fields.target, *fields.absent(names, named(models))):
             if name not in names and name not in excused:
                 hint = reader.header_hint if name == fields.target else ""
                 raise SettingsError(

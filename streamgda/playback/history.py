@@ -37,10 +37,10 @@ class History:
         self._lots = np.empty(0)
         self._random = np.random.default_rng(0)
 
-    @property
-    def stride(self) -> int:
-        """How many events to add at a time, so that the weights are seen often enough."""
-        return 2 * self._width
+    def stride(self, models: Mapping[str, Model]) -> int | None:
+        """The most events to add at a time, if there are weights to be seen often enough."""
+        has_weights = any(hasattr(model, "weights") for model in models.values())
+        return max(16, 4 * self._width) if has_weights else None
 
     def add(self, result: Result, models: Mapping[str, Model]) -> None:
         labelled, events = result.labelled, self._events + 1 + result.scored_at

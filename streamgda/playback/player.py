@@ -22,7 +22,14 @@ from streamgda.files.source import open_source
 from streamgda.models.base import Model
 from streamgda.models.catalogue import compile_kernels
 from streamgda.playback.column_summary import ColumnSummary
-from streamgda.playback.fitting import declared, expect, fit_fields, fit_models, keep_spellings
+from streamgda.playback.fitting import (
+    declared,
+    expect,
+    fit_fields,
+    fit_models,
+    keep_spellings,
+    named,
+)
 from streamgda.playback.history import History
 from streamgda.stream.counters import Counters
 from streamgda.stream.diagnosis import UnusableStreamError
@@ -158,7 +165,7 @@ class Player:
         for events in chain.from_iterable(map(processor.batches, summarised)):
             start = 0
             while start < len(events):
-                stop = start + (history.stride if history else len(events))
+                stop = start + ((history and history.stride(self.models)) or len(events))
                 take(processor.process(events.between(start, stop), partition))
                 start = stop
         for result in processor.flush(partition):
@@ -183,7 +190,7 @@ class Player:
             notes=[
                 *dict.fromkeys(notes),
                 *processor.decoder.notes.listed(),
-                *processor.diagnosis.advice(declared(self.models.values())),
+                *processor.diagnosis.advice(named(self.models.values())),
             ],
             seconds=seconds,
             rates={

@@ -23,7 +23,8 @@ _MISSED_JOIN = (
 _REMEDIES = {"late_label": "raise --max-wait", "evicted_sample": "raise --max-waiting"}
 _NO_TIMES = (
     "every wait ended with the stream, so no prediction could be scored. To end waits after "
-    "--max-wait, name the field that holds each event's time with --time"
+    "--max-wait, name the field that holds each event's time with --time. It must be "
+    "ISO 8601 text, such as 2026-03-01T12:00:00Z, or a count from 1970"
 )
 _ONE_CLASS = (
     "every label is of one class, so the model predicts nothing else and its accuracy means "
@@ -94,7 +95,7 @@ class Diagnosis:
         if not counters.learned and partition.waiting.held:
             raise UnusableStreamError(
                 "nothing was learnt: with a default label, a sample is learnt when its wait ends, "
-                "and the stream is shorter than --max-wait"
+                "and the stream is shorter than --max-wait; lower that"
             )
         if not counters.learned:
             remedies = (text for kind, text in _REMEDIES.items() if kind in counters.reasons)
@@ -107,6 +108,7 @@ class Diagnosis:
         unlabelled = counters.expired + counters.evicted + counters.never_labelled
         if len(partition.guard.classes) == 1 and unlabelled and not counters.defaulted:
             self._notes.append(_ONE_CLASS)
+        self._notes += unmet_labels(partition.models.values())
         if not declared:
             partition.guard.check_whole(self._fields.target)
 
@@ -151,6 +153,17 @@ class Diagnosis:
                 root = ".".join(filter(None, [self._fields.root, name.removesuffix(f".{target}")]))
                 return UnusableStreamError(f"{message}. Did you mean --root {root}?")
         return UnusableStreamError(message)
+
+
+def unmet_labels(models: Collection[Model]) -> list[str]:
+    """A note on the labels that costs and thresholds name and no model has learnt."""
+    settings = [model.settings for model in models]
+    named = [label for each in settings for pair in each["costs"] or () for label in pair]
+    named += [label for each in settings for label in each["thresholds"] or ()]
+    classes = dict.fromkeys(label for model in models for label in model.classes) if named else {}
+    if unmet := [repr(label) for label in dict.fromkeys(named) if label not in classes]:
+        return [f"a cost or threshold has no effect, since no label has been {listed(unmet)}"]
+    return []
 
 
 def _features(model: Model) -> list[Any]:

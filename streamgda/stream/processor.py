@@ -145,7 +145,7 @@ class Processor:
             partition.counters.reject(reject.kind)
         self.diagnosis.add(events.names, result.rejects)
         if len(events):
-            partition.monitor.observe(_traffic(result, arrived, default, self.sparse))
+            partition.monitor.observe(self._traffic(result, arrived, default))
         return result
 
     def flush(self, partition: Partition) -> Iterator[Result]:
@@ -183,6 +183,17 @@ class Processor:
         has_prior = partial(self._has_prior, partition.classes)
         declared = target in self.decoder.rule.categorical
         return Policy(max_new, self.sparse, target, declared, has_prior)
+
+    def _traffic(self, result: Result, arrived: NDArray[np.bool_], default: int) -> Traffic:
+        """What the drift monitor watches. `arrived` marks the events that brought a label."""
+        table, labelled = result.events.table, result.labelled
+        if cyclic := self.fields.calendar_features:  # they change by the hour: only gaps are news
+            pairs = zip(table.textual, table.categories, strict=True)
+            alike = [[""] * len(values) if name in cyclic else values for name, values in pairs]
+            table = replace(table, categories=alike)
+        best = next(iter(result.scored.values())).best
+        outcomes = arrived, result.scored_at, labelled.labels, best, labelled.classes
+        return Traffic(table, result.rows, *outcomes, self.sparse, result.events.position, default)
 
     def _take_steps(
         self,
@@ -270,13 +281,6 @@ class Processor:
 
 def _priors(model: Model) -> Mapping[Hashable, float]:
     return model.priors if isinstance(model.priors, Mapping) else {}
-
-
-def _traffic(result: Result, arrived: NDArray[np.bool_], default: int, sparse: bool) -> Traffic:
-    """What the drift monitor watches. `arrived` marks the events that brought a label."""
-    events, labelled, best = result.events, result.labelled, next(iter(result.scored.values())).best
-    outcomes = arrived, result.scored_at, labelled.labels, best, labelled.classes
-    return Traffic(events.table, result.rows, *outcomes, sparse, events.position, default)
 
 
 def _rejects(

@@ -1,5 +1,7 @@
 """Every model setting has a flag."""
 
+import csv
+
 import pytest
 
 from streamgda import LDA, load
@@ -48,3 +50,20 @@ def test_a_threshold_finds_a_saved_models_own_spelling_of_its_class(streamgda, t
     write_csv(tmp_path / "rows.csv", [{"x": 1, "label": 0}])
     assert streamgda(f"{REPLAY} --from-model start.gda --threshold 1=0.1").code == 0
     assert load("saved.gda").thresholds == {"1": 0.1}
+
+
+@pytest.mark.parametrize("flags", ["--threshold A=0.2", "--cost b:A=9"])
+def test_a_label_that_never_comes_is_pointed_out(streamgda, flags):
+    assert "no label has been 'A'" in streamgda(f"{REPLAY} {flags}").err
+    assert "no label has been" not in streamgda(f"{REPLAY} {flags.lower()}").err
+
+
+def test_text_that_is_no_column_is_refused(streamgda):
+    assert "no column is named 'body'" in streamgda(f"{REPLAY} --text body").err
+
+
+def test_predict_decides_by_the_threshold_that_it_is_given(streamgda):
+    streamgda(REPLAY)
+    lines = streamgda("predict saved.gda rows.csv --threshold b=0").out.splitlines()
+    assert {row["prediction"] for row in csv.DictReader(lines)} == {"b"}
+    assert load("saved.gda").thresholds is None

@@ -191,3 +191,8 @@ def test_a_sample_whose_names_came_from_an_array_can_wait():
     sample = dict(zip(np.array(["x", "y"]), [1.0, 2.0], strict=True)) | {np.int64(3): 3.0}
     replay([sample | {"id": 1}, {"id": 1, "label": "a"}], model := LDA())
     assert dict(zip(model.features, model.means["a"], strict=True)) == sample
+
+
+def test_an_array_without_axes_is_its_one_value():
+    replay([{"x": np.array(2.0), "label": np.array("a")}], model := LDA())
+    assert model.means["a"].tolist() == [2.0]

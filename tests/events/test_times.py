@@ -109,3 +109,21 @@ def test_a_waiting_sample_keeps_its_hour_whatever_else_is_chosen():
     events = [{"id": 1, "x": 1, "at": START.isoformat()}, {"id": 1, "label": "a"}]
     done = run(events, fields=Fields("label", time="at", only=("x",), calendar=("at",)), size=1)
     assert done.model.categories == {"at.hour": ["00:00"], "at.weekday": ["Mon"]}
+
+
+def test_the_passing_hours_are_no_drift_but_a_time_that_vanishes_is():
+    minutes = [START + timedelta(minutes=n) for n in range(4000)] + [None] * 500
+    result = replay(
+        ({"x": n % 2, "at": at, "label": n % 2} for n, at in enumerate(minutes)), calendar="at"
+    )
+    (alarm,) = result.drift
+    assert (alarm.event // 200, alarm.features) == (20, ["at.hour", "at.weekday"])
+    assert {c.name: c.detail for c in result.summary.columns()}["at.weekday"].startswith("3 values")
+
+
+@pytest.mark.parametrize(
+    ("at", "hour"), [(20260302, "00:00"), ("20260302", "00:00"), (20260302140500.0, "14:00")]
+)
+def test_a_date_in_digits_is_no_count_of_seconds(at, hour):
+    done = run([{"x": 1, "at": at, "label": "a"}], fields=Fields("label", calendar=("at",)))
+    assert done.model.categories == {"at.hour": [hour], "at.weekday": ["Mon"]}

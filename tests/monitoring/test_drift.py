@@ -221,3 +221,10 @@ def test_labels_of_other_partitions_do_not_displace_an_alarm(size):
         done.processor.process(events, done.partition, foreign=np.arange(len(events)) % 2 == 1)
     (alarm,) = done.partition.monitor.alarms
     assert (alarm.features, alarm.position) == (["heat"], f"events[0] offset {2 * 2047}")
+
+
+def test_alone_it_watches_nested_fields():
+    monitor = DriftMonitor()
+    for event in stream(lambda e: {"heat": 51.5}, size=2200):
+        monitor.update({"engine": event})
+    assert [alarm.features for alarm in monitor.alarms] == [["engine.heat"]]

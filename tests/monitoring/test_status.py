@@ -147,3 +147,10 @@ def test_two_rises_of_errors_among_samples_whose_waits_end_together():
     outcomes = np.ones(200, bool), at, np.arange(len(wrong)) % 2, np.arange(len(wrong)) % 2 ^ wrong
     worker.part.monitor.observe(Traffic(table, rows, *outcomes, [0, 1]))
     assert worker.read([]).read([]).series("drift_alarms_total")["errors",] == 2
+
+
+def test_a_threshold_for_a_label_that_never_comes_is_logged_once(caplog):
+    worker = Worker()
+    worker.part.models["lda"].thresholds = {"Usual": 0.1}
+    worker.read(events(1000)).read(events(10))
+    assert caplog.text.count("no label has been 'Usual'") == 1

@@ -18,7 +18,7 @@ LEADING_ROWS = 200
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     names: list[str | None]  # "" for a column without a name, and None for R's row names
     first_line: int  # of the rows
@@ -33,7 +33,7 @@ def name_key(name: str) -> str:
 
 def find_layout(
     tables: Mapping[str, list[SplitRow]], wanted: Collection[str], header: bool
-) -> Layout:
+) -> TableLayout:
     """`tables` holds the leading rows as each separator cuts them.
 
     The header is the line that holds one of the `wanted` names, such as the target's.
@@ -56,14 +56,16 @@ def find_layout(
             " cells. Save it as CSV with a header, or as JSON Lines"
         )
     if not header:
-        return Layout(separator, [""] * _usual_width(rows), 1)
+        return TableLayout(separator, [""] * _usual_width(rows), 1)
     (line, cells, next_line), below = rows[at], [row.cells for row in rows[at + 1 :]]
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
     suffix = ";" * all(row[-1].endswith(";") for row in [names, *below])
     names[-1] = names[-1].removesuffix(suffix)
     if not evidence and _is_data(names, below):
         raise FileError(f"line {line} looks like data, not a header. If so, give --no-header")
-    return Layout(separator, _fit(names, below, width, line), next_line, line if at else 0, suffix)
+    return TableLayout(
+        separator, _fit(names, below, width, line), next_line, line if at else 0, suffix
+    )
 
 
 def _find_header(rows: list[SplitRow], keys: set[str]) -> tuple[int, int]:

@@ -17,7 +17,13 @@ from streamgda.files.base import Dialect, Expected, FileError, FileReader, Spell
 from streamgda.files.lines import LineStream
 from streamgda.files.tables import spelling
 from streamgda.files.tables.cells import Cells, filled, split_blocks, split_rows
-from streamgda.files.tables.layout import LEADING_ROWS, SEPARATORS, Layout, find_layout, name_key
+from streamgda.files.tables.layout import (
+    LEADING_ROWS,
+    SEPARATORS,
+    TableLayout,
+    find_layout,
+    name_key,
+)
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 Cutter = Callable[[list[Any]], Iterator[Cells]]  # takes the type that each column likely has
@@ -39,7 +45,7 @@ class TableReader(FileReader):
     header_hint = ". If the first line is data, give --no-header"
 
     def __init__(
-        self, layout: Layout, cut: Cutter, decimal: str | None, expected: Expected
+        self, layout: TableLayout, cut: Cutter, decimal: str | None, expected: Expected
     ) -> None:
         super().__init__()
         self._layout, self._known, self._settled = layout, expected.known, decimal is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table
 from streamgda.data.values import PLAIN_RULE
+from streamgda.events.codecs import UnusableError
+from streamgda.events.flatten import flatten
 from streamgda.kernels.tallies import BLOCK
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.drift.monitor import Monitor, Traffic
@@ -33,7 +36,10 @@ class DriftMonitor:
         """Watch a sample, with its label and prediction if known. Return the new alarms."""
         known = self._classes
         pair = [NO_LABEL if c is None else known.setdefault(c, len(known)) for c in (y, y_pred)]
-        self._waiting.append((dict(x), pair))
+        row = dict(x)
+        with suppress(UnusableError):  # then it is left out, as any unusable sample is
+            row = flatten(row)
+        self._waiting.append((row, pair))
         if len(self._waiting) < BLOCK:
             return []
         (rows, pairs), self._waiting = zip(*self._waiting, strict=True), []
