@@ -204,14 +204,14 @@ def _deviation(moments: Moments, k: int, c: int) -> float:
 @kernel
 def _forget(statistics: Statistics, j: int, start: int, stop: int, deviation: float) -> None:
     """Make these classes lack feature j, if their deviation in it is at least this."""
-    for index in range(len(statistics.mixtures)):
-        forget_feature(statistics.mixtures[index], j, start, stop)
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
         c = column(statistics, memory, j)
         for k in range(start, min(stop, memory.classes)):
             if max(_deviation(memory.recent, k, c), _deviation(memory.lasting, k, c)) >= deviation:
                 _forget_in_matrices(statistics, memory, index, k, c)
+                for position in range(len(statistics.mixtures)):
+                    forget_feature(statistics.mixtures[position], j, k, k + 1)
                 for moments in (memory.recent, memory.lasting):
                     moments.count[k, c] = moments.squares[k, c] = 0.0
                     moments.mean[k, c] = statistics.ranges.last[j]

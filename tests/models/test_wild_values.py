@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
+from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.errors import DataWarning
 from tests.datasets import NUMERIC_STREAMS, arrays, as_dicts, clouds
 from tests.models.support import TEXTBOOK, all_models, assert_same_answers, single_models, taught
@@ -228,3 +228,12 @@ def test_a_setting_that_is_changed_in_place_and_assigned_takes_effect():
     model = taught(LDA(missing=[-1]), [[1.0]], "a")
     model.missing += [0]
     assert taught(model, [[0.0]], "a").means["a"] == [1]
+
+
+@pytest.mark.parametrize("kind", [MDA, AdaptiveGDA])
+def test_a_spike_in_a_small_shard_leaves_the_others_components_whole(kind):
+    matrix = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
+    labels, model = (matrix.prod(axis=1) > 0).astype(int), kind()
+    model.learn_many(matrix, labels)
+    model.merge(taught(kind(), [[0.5, 0.0], [7e4, 0.3], [0.1, 0.5]], [0, 0, 1]))
+    assert np.mean(model.predict_many(matrix) == labels) > 0.95
