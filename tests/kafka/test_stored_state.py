@@ -11,30 +11,31 @@ SAMPLES = ROOT / "tests" / "samples"
 EVENTS = json.loads((SAMPLES / "state-v1-events.json").read_text())
 
 
-@pytest.fixture(params=["v1"])
+def renamed(value, names):
+    if isinstance(value, dict):
+        return {renamed(key, names): renamed(one, names) for key, one in value.items()}
+    if isinstance(value, list):
+        return [renamed(one, names) for one in value]
+    return names.get(value, value) if isinstance(value, str) else value
+
+
+@pytest.fixture(params=["v1", "v2"])
 def stored(request, kafka):
     """The sample as the state of this test's group, whose topics are as long as the sample's."""
     names, staging = {"events": kafka.topic, "labels": kafka.labels}, f"{kafka.group}-sample"
     kafka.create(2, *names.values())
     kafka.create(3, kafka.state, staging, cleanup_policy="compact")
     kafka.succeed("produce", SAMPLES / f"state-{request.param}.jsonl.gz", "--topic", staging)
+    names |= {json.dumps(old): json.dumps(new) for old, new in names.items()}
     for record in kafka.records(staging):
-        _, kind, number, *_ = record.key.decode().split("/")
-        value = record.value
-        if kind == "origin":
-            origin = msgspec.msgpack.decode(value)
-            origin["settings"] |= {"topic": f'"{kafka.topic}"', "labels topic": f'"{kafka.labels}"'}
-            origin["starts"] = {
-                name: origin["starts"][old] | {"topic_id": kafka.cluster.topic(name).id}
-                for old, name in names.items()
-            }
-            value = msgspec.msgpack.encode(origin)
-        elif kind == "snapshot":
-            snapshot = msgspec.msgpack.decode(value)
-            snapshot["offsets"] = {names[old]: at for old, at in snapshot["offsets"].items()}
-            for topic, offset in snapshot["offsets"].items():
+        (_, kind, number, *_), value = record.key.decode().split("/"), record.value
+        if kind != "waiting":
+            stored = renamed(msgspec.msgpack.decode(value), names)
+            for topic, start in stored.get("starts", {}).items():
+                start["topic_id"] = kafka.cluster.topic(topic).id
+            for topic, offset in stored.get("offsets", {}).items():
                 kafka.send([None] * offset, topic, int(number))
-            value = msgspec.msgpack.encode(snapshot)
+            value = msgspec.msgpack.encode(stored)
         key = record.key.replace(b"sample", kafka.group.encode())
         kafka.send([value], kafka.state, record.partition, keys=[key])
     return kafka
