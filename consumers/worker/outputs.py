@@ -48,7 +48,8 @@ class Outputs:
             return rejects
         sources = [records[row] for row in result.rows.tolist()]
         partition = sources[0].partition
-        keys, values = [record.key for record in sources], encode_predictions(result).splitlines()
+        keys = [record.key for record in sources]
+        values = encode_predictions(result).split(b"\n")[:-1]
         pairs: list[Pair] = list(zip(keys, values, strict=True))
         if max(map(len, values)) + max(map(len, filter(None, keys)), default=0) > self._largest:
             fits = [len(key or b"") + len(value or b"") <= self._largest for key, value in pairs]
