@@ -237,3 +237,12 @@ def test_a_spike_in_a_small_shard_leaves_the_others_components_whole(kind):
     model.learn_many(matrix, labels)
     model.merge(taught(kind(), [[0.5, 0.0], [7e4, 0.3], [0.1, 0.5]], [0, 0, 1]))
     assert np.mean(model.predict_many(matrix) == labels) > 0.95
+
+
+@single_models
+def test_many_rare_flags_favour_no_class(kind):
+    rng = np.random.default_rng(0)
+    labels = (rng.random(5000) < 0.42).astype(int)
+    matrix = rng.normal(0.9 * labels[:, None], size=(5000, 3))
+    found = accuracy(kind(), np.hstack([matrix, np.eye(5000, 20, -9)]), labels, start=1000)
+    assert found > accuracy(kind(), matrix, labels, start=1000) - 1

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from streamgda.kernels.linalg import cell, nearest_power_of_two
 from streamgda.kernels.moments import freedom
 from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.scale import ROUNDING_OFFSET
 from streamgda.kernels.state import AUTOMATIC, IDLE, POOLED, Gaussian
 
 # The pseudo-samples that a singular covariance gets when the user asked for fewer.
@@ -27,6 +30,15 @@ def wanted_prior(member: Gaussian, degrees: float) -> float:
         return member.regularization
     size = member.memory.active
     return max(nearest_power_of_two(size * size / (degrees + size + 1)), 1.0)
+
+
+@kernel
+def rounded_divisor(member: Gaussian, divisor: float) -> float:
+    """Classes need finer steps: unequal floors would favour one of them, once for each flag."""
+    step = nearest_power_of_two(divisor)
+    if member.shape == POOLED or not step:
+        return step
+    return step / 16 * math.floor(16 * divisor / step + ROUNDING_OFFSET)
 
 
 @kernel

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.gaussian.covariance import group_freedom, groups, refill, wanted_prior
+from streamgda.kernels.gaussian.covariance import (
+    group_freedom,
+    groups,
+    refill,
+    rounded_divisor,
+    wanted_prior,
+)
 from streamgda.kernels.gaussian.gaps import impute
 from streamgda.kernels.gaussian.precision import (
     apply_queue,
@@ -14,7 +20,7 @@ from streamgda.kernels.gaussian.precision import (
     set_divisor,
 )
 from streamgda.kernels.gaussian.updates import add_to_matrix, follow_ridge
-from streamgda.kernels.linalg import add_multiple, add_outer, nearest_power_of_two, padded
+from streamgda.kernels.linalg import add_multiple, add_outer, padded
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Gaussian
 
@@ -100,7 +106,7 @@ def settle(member: Gaussian, k: int) -> None:
             continue
         degrees = group_freedom(member, g)
         prior = wanted_prior(member, degrees)
-        floor_weight = nearest_power_of_two(degrees + prior)
+        floor_weight = rounded_divisor(member, degrees + prior)
         moved = prior != member.prior[g] or floor_weight != member.floor_weight[g]
         if moved or refilled or memory.rescaled:
             member.prior[g], member.floor_weight[g] = prior, floor_weight

@@ -12,6 +12,7 @@ from streamgda.kernels.gaussian.covariance import (
     NO_SPREAD,
     class_floor,
     group_freedom,
+    rounded_divisor,
     scatter,
     strength,
     wanted_prior,
@@ -24,7 +25,6 @@ from streamgda.kernels.linalg import (
     largest,
     multiply,
     multiply_in_logs,
-    nearest_power_of_two,
     padded,
 )
 from streamgda.kernels.runtime.language import Floats, kernel
@@ -81,7 +81,7 @@ def rebuild(member: Gaussian, g: int) -> None:
         return
     memory, degrees = member.memory, group_freedom(member, g)
     member.prior[g] = prior = wanted_prior(member, degrees)
-    member.floor_weight[g] = nearest_power_of_two(degrees + prior)
+    member.floor_weight[g] = rounded_divisor(member, degrees + prior)
     singular, inflation = degrees == 0, 0.0
     for j in range(memory.sample.features):
         singular |= scatter(member, g, j, j) + member.fill[g, j] < NO_SPREAD * memory.scale[j]
