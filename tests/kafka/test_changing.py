@@ -34,6 +34,18 @@ def test_settings_change_in_place(kafka):
     assert_learnt(kafka.export(), events)
 
 
+def test_decisions_and_missing_values_change_while_a_model_is_dropped(kafka):
+    events = labelled(100, classes="ab")
+    kafka.create(2)
+    kafka.send(events)
+    kafka.consume(*models("mda", "adaptive"))
+    kafka.send([{"id": "unsure", "x0": -1, "x1": -1, "x2": 4.0}])
+    kafka.consume(*models("mda"), "--missing", -1, "--threshold", "b=0.2")
+    answers = {p["id"]: p["label"] for p in kafka.documents(kafka.predictions)}
+    assert answers["unsure"] == "b"
+    assert (kafka.export().thresholds, kafka.export().missing) == ({"b": 0.2}, [-1])
+
+
 def test_settings_change_with_a_saved_model(kafka):
     events = labelled(100)
     kafka.send(events[:60])

@@ -8,9 +8,10 @@ import pytest
 
 from consumers.errors import StateError
 from consumers.kafka.clients import open_producer
+from consumers.kafka.compacted import ensure_compacted
 from consumers.state import formats
 from consumers.state.blobs import BlobWriter
-from consumers.state.store import TOPIC_CONFIGS, Checkpoint, Store
+from consumers.state.store import Checkpoint, Store
 
 ORIGIN = formats.Origin(
     id="o", settings={}, starts={}, state_partitions=2, first_state=b"", model_digest=None
@@ -47,7 +48,7 @@ class Owner:
 
 @pytest.fixture
 def new_store(kafka):
-    topic = kafka.cluster.ensure(kafka.state, 2, TOPIC_CONFIGS)
+    topic = ensure_compacted(kafka.cluster, kafka.state, 2)
     with contextlib.ExitStack() as stack:
         producer = stack.enter_context(contextlib.closing(open_producer(kafka.connection, 10**6)))
 
