@@ -173,8 +173,12 @@ def encode(column: Any) -> Coded:
     return Coded(codes, [*positions])
 
 
-def convert(column: Coded, read: Callable[[Any], Any]) -> tuple[Coded, Reasons]:
+def convert(raw_column: RawColumn, read: Callable[[Any], Any]) -> tuple[Coded, Reasons]:
     """Read each distinct value once. One that raises BadValueError gives None, and a reason."""
+    if isinstance(raw_column, Coded) or _hashes_apart(raw_column):
+        column = encode(raw_column)
+    else:
+        column = Coded(np.arange(len(raw_column)), list(raw_column))
     values, faults = [], {}
     for code, raw in enumerate(column.values):
         try:
@@ -256,17 +260,14 @@ def _hashes_apart(column: NDArray[Any] | Sequence[Any]) -> bool:
     if isinstance(column, np.ndarray) and column.dtype != object:
         return True
     kinds = {*map(type, column)} - {str, type(None)}
-    return kinds <= {bool} or kinds <= {int, float}
+    numbers = all(issubclass(kind, int | float | np.number | np.str_) for kind in kinds)
+    return kinds <= {bool, np.bool_} or (numbers and bool not in kinds)
 
 
 def _read_distinct(
-    name: Hashable, raw_column: RawColumn, rule: ValueRule, reasons: Reasons
+    name: Hashable, column: RawColumn, rule: ValueRule, reasons: Reasons
 ) -> tuple[NDArray[np.float64] | None, Coded]:
     """Apply the value rule once for each distinct value: the column's numbers and categories."""
-    if isinstance(raw_column, Coded) or _hashes_apart(raw_column):
-        column = encode(raw_column)
-    else:
-        column = Coded(np.arange(len(raw_column)), list(raw_column))
     (codes, values, _), faults = convert(column, partial(rule.read, name))
     reasons.update({row: why for row, why in faults.items() if row not in reasons})
     numbers = np.array([*(x if isinstance(x, float) else np.nan for x in values), np.nan])

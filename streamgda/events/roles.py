@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,12 +24,15 @@ def read_classes(
     """Each row's index among the classes, and those."""
     if column is None:
         return np.full(size, NO_LABEL), []
-    written = encode(column)
-    (codes, labels, _), reasons = convert(written, partial(rule.label, name))
+
+    def read(raw: Any) -> Hashable | None:
+        label = rule.label(name, raw)
+        if isinstance(raw, str) and type(label) in (int, float):
+            notes.see_label(name, raw.strip(), label)
+        return label
+
+    (codes, labels, _), reasons = convert(column, read)
     found.update((row, Problem("bad_label", reason)) for row, reason in reasons.items())
-    for text, label in zip(written.values, labels, strict=True):
-        if isinstance(text, str) and type(label) in (int, float):
-            notes.see_label(name, text.strip(), label)
     classes: dict[Hashable, int] = {}
     numbers = [NO_LABEL if x is None else classes.setdefault(x, len(classes)) for x in labels]
     return np.array([*numbers, NO_LABEL])[codes], list(classes)

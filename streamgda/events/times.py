@@ -132,7 +132,7 @@ def _read_calendar_time(name: str, value: Any) -> datetime | None:
 
 def milliseconds(name: str, column: RawColumn) -> NDArray[np.int64]:
     """Since 1970, and -1 where unknown."""
-    (codes, moments, _), _ = convert(encode(column), partial(read_time, name))
+    (codes, moments, _), _ = convert(column, partial(read_time, name))
     counts = [round(1000 * moment.timestamp()) if moment else -1 for moment in moments]
     found: NDArray[np.int64] = np.array([*counts, -1], np.int64)[codes]
     return found
@@ -140,7 +140,7 @@ def milliseconds(name: str, column: RawColumn) -> NDArray[np.int64]:
 
 def calendar(name: str, column: RawColumn) -> tuple[dict[str, Coded], Reasons]:
     """The hour and the weekday as categories, on the clock that each time was written in."""
-    (codes, moments, _), reasons = convert(encode(column), partial(_read_calendar_time, name))
+    (codes, moments, _), reasons = convert(column, partial(_read_calendar_time, name))
     hours = encode([moment and _HOURS[moment.hour] for moment in moments])
     days = encode([moment and _WEEKDAYS[moment.weekday()] for moment in moments])
     parts = {f"{name}.hour": hours, f"{name}.weekday": days}

@@ -41,7 +41,6 @@ class Join:
         self.wait = 1000 * rules.max_wait
         self.row = 0  # of the event at hand
         self.now = -1
-        self.due = -inf  # no wait ends before this
         self.of_rows = False  # whether ids name the rows of a database, and so are never reused
         self.shares_labels = False  # then an early label may be meant for another partition
         self.joined: list[tuple[int, JoinEntry, int, float]] = []  # row, sample, label, weight
@@ -132,15 +131,15 @@ class Join:
 
     def expire(self, limit: float, most: int) -> None:
         """End the waits that began before `limit`, until `most` samples are to be learnt."""
-        samples, labels = self.waiting.samples, self.waiting.labels
-        while (oldest := samples.oldest_time()) < limit and len(self.joined) < most:
+        samples = self.waiting.samples
+        while samples.oldest_time() < limit and len(self.joined) < most:
             self._end_wait(*samples.pop_oldest())
-        self.due = min(self.now, oldest, self.expire_labels(limit) if labels else inf) + self.wait
+        if self.waiting.labels.entries:
+            self.expire_labels(limit)
 
-    def expire_labels(self, limit: float) -> float:
-        while (oldest := self.waiting.labels.oldest_time()) < limit:
+    def expire_labels(self, limit: float) -> None:
+        while self.waiting.labels.oldest_time() < limit:
             self._unmatched(*self.waiting.labels.pop_oldest(), "unseen")
-        return oldest
 
     def resolve_doubt(self, problem: Problem | None) -> None:
         """Let the sample in doubt go on, or reject it."""

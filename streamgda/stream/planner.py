@@ -102,12 +102,11 @@ class Planner:
             column.tolist() for column in (nows, events.kinds, events.labels, events.weights)
         )
         for row, key, now, kind, label, weight in zip(count(), keys, *columns):
-            if row in corrections:
-                for buffer, serial, time in corrections[row]:
-                    buffer.restamp(serial, time)
-                join.due = -inf
-            join.row, join.now = row, now
-            if now > join.due:
+            for buffer, serial, time in corrections.get(row, ()):
+                buffer.restamp(serial, time)
+            join.row = row
+            if now != join.now:
+                join.now = now
                 join.expire(now - join.wait, self._most)
             if changes:
                 join.of_rows = changes[row] != NO_CHANGE

@@ -1,6 +1,6 @@
 """A timestamp is no feature, unless it is asked for."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -127,3 +127,13 @@ def test_the_passing_hours_are_no_drift_but_a_time_that_vanishes_is():
 def test_a_date_in_digits_is_no_count_of_seconds(at, hour):
     done = run([{"x": 1, "at": at, "label": "a"}], fields=Fields("label", calendar=("at",)))
     assert done.model.categories == {"at.hour": [hour], "at.weekday": ["Mon"]}
+
+
+def test_values_that_are_equal_are_still_read_apart():
+    """True equals 1, and one instant equals itself on any clock."""
+    later = START.astimezone(timezone(timedelta(hours=9)))
+    result = replay(
+        ({"x": 1, "at": at, "label": 0} for at in (1, True, START, later)), calendar="at"
+    )
+    assert [reject.position.line for reject in result.rejects] == [2]
+    assert result.models["lda"].categories["at.hour"] == ["00:00", "09:00"]

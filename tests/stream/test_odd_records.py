@@ -290,3 +290,15 @@ def test_every_good_sample_with_a_good_label_is_learnt_once(seed):
     for label, mean in expected.means.items():
         assert done.model.means[label] == pytest.approx(mean)
     assert all(letter.key.startswith(b"junk") for letter in done.letters)
+
+
+def test_a_wrong_timestamp_that_has_left_delays_no_wait_however_the_batches_fall():
+    """The sample from the future is at the front when it is joined."""
+    times = [10**12 + 1000 * n for n in range(48)]
+    times[30] *= 2
+    values = [record({"x": n}, key=n, time=time) for n, time in enumerate(times)]
+    values.insert(46, record({"label": "a"}, key=30, time=times[45]))
+    values.append(record({"label": "a"}, key=31, time=times[47]))
+    for size in (60, 1):
+        done = run(values, size=size, rules=Rules(5))
+        assert (done.counters.joined, done.counters.reasons) == (1, {"late_label": 1})
