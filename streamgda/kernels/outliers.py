@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.factors import column
+from streamgda.kernels.gaussian.covariance import complete_scatter
 from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.mixture.learning import forget_feature
 from streamgda.kernels.moments import pool
@@ -228,6 +229,7 @@ def _forget_in_matrices(statistics: Statistics, memory: Memory, index: int, k: i
         if member.memory_index != index:
             continue
         invalidate(member)
+        complete_scatter(member)
         if member.shape != DIAGONAL and memory.recent.squares[k, c] > 0:
             for matrices, g in ((member.own, k), (member.pooled, 0)):
                 for i in range(memory.sample.width if len(matrices) else 0):

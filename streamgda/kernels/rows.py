@@ -42,7 +42,7 @@ class Binding(Struct):
     statistics: Statistics = link(Statistics)
     classes: int = constant(int)  # a list
     names: int = constant(int)  # a dict of each field's entry
-    spellings: int = constant(int)  # a list of dicts of codes: a field's booleans, then the rest
+    spellings: int = constant(int)  # dicts of codes: a field's booleans or words, then the rest
     vector_size: int = constant(int)  # negative unless the features are a vector's positions
     missing: Floats = array("m", keep="constant")  # numbers that mean missing
     # Rows mostly have the same key objects in the same order. By field: which came after it.
@@ -54,8 +54,12 @@ class Binding(Struct):
     types: Integers = array("t", np.int64, "constant")
 
 
-TYPES = (dict, np.ndarray, float, int, str, bool, np.float64, np.float32, np.int64)
-_DICT, _ARRAY, _FLOAT, _INT, _STR, _BOOL, _FLOAT64, _FLOAT32, _INT64 = range(len(TYPES))
+class Words(list[str]):
+    """A field's text, split up. Unlike a plain list, it is never the caller's own value."""
+
+
+TYPES = (dict, np.ndarray, float, int, str, bool, np.float64, np.float32, np.int64, Words)
+_DICT, _ARRAY, _FLOAT, _INT, _STR, _BOOL, _FLOAT64, _FLOAT32, _INT64, _WORDS = range(len(TYPES))
 _binding_at = pointer_to(Binding)
 
 
@@ -91,7 +95,10 @@ def _read_dict(binding: Binding, x: int, learning: bool) -> bool:
         previous, slot = entry & len(successors) - 1, (entry >> FIELD_BITS & _MASK) - 1
         number = c.float_in(value) if c.type_of(value) == float_type else _number(binding, value)
         if abs(number) > LARGEST:
-            if not _read_category(binding, entry, value):
+            if c.type_of(value) == binding.types[_WORDS]:
+                if not (entry and (_read_words(binding, entry, value) or not learning)):
+                    return False
+            elif not _read_category(binding, entry, value):
                 return False
             number = math.nan
         if slot >= 0:
@@ -126,6 +133,20 @@ def _read_category(binding: Binding, entry: int, value: int) -> bool:
     if found and slot >= 0:
         binding.statistics.categories.codes[slot] = c.PyLong_AsSsize_t(found)
     return found != 0
+
+
+@kernel
+def _read_words(binding: Binding, entry: int, words: int) -> bool:
+    """Returns whether all are known."""
+    categories, known = binding.statistics.categories, True
+    codes = c.PyList_GetItem(binding.spellings, 2 * (entry & _MASK))
+    for position in range(c.PyList_Size(words)):
+        found = c.PyDict_GetItem(codes, c.PyList_GetItem(words, position))
+        known &= found != 0
+        if found and categories.word_count < len(categories.word_codes):
+            categories.word_codes[categories.word_count] = c.PyLong_AsSsize_t(found)
+            categories.word_count += 1
+    return known
 
 
 @kernel

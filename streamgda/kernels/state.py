@@ -169,7 +169,7 @@ class Gaussian(Struct):
     own: Floats = array("odd", keep="stored")  # each class's scatter matrix
     pooled: Floats = array("sdd", keep="stored")  # their sum, where shrinkage needs it
     fill: Floats = array("pd", keep="stored")  # the variance that gaps kept out of the scatter
-    precision: Floats = array("pdd")  # the inverse of scatter plus ridge; zero for idle features
+    precision: Floats = array("pde")  # the inverse of scatter plus ridge; zero for idle features
     ridge: Floats = array("pd", blank=IDLE)  # prior, floor and fill, as `precision` has them
     singular: Integers = array("p", np.int64)
     prior: Floats = array("p")  # the pseudo-samples in `ridge`
@@ -181,6 +181,8 @@ class Gaussian(Struct):
     queued: int = number(int)
     queue: Floats = array("qe")
     signed: Floats = array("qe")
+    deferred: int = number(int)  # a wide `pooled` is likewise owed these rows' outer products
+    residuals: Floats = array("re", keep="scratch")
     budget: Integers = array("g", np.int64)  # updates left before a rebuild; zero when stale
     log_det: Floats = array("g")
     divisor: Floats = array("g")  # covariance = (scatter + ridge) / divisor

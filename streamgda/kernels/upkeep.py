@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.factors import mask_columns
-from streamgda.kernels.gaussian.covariance import groups, refill
+from streamgda.kernels.gaussian.covariance import complete_scatter, groups, refill
 from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.gaussian.precision import apply_queue, rebuild
 from streamgda.kernels.linalg import padded
@@ -112,6 +112,11 @@ def refresh(statistics: Statistics, restored: int) -> None:
         derive(mixture)
     for blend in (statistics.mix.recent, statistics.mix.lasting):
         solve(blend, 0 if restored else 200)
+
+
+@Entry
+def catch_up(statistics: Statistics) -> None:
+    complete_scatter(statistics.gaussians[0])
 
 
 @Entry

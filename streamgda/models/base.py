@@ -177,6 +177,8 @@ class Model(base.Classifier):
         state = self._state
         chances = state.weigh_row(x)
         if chances is DECLINED:
+            chances = state.weigh_row(rows.simplified(x, state))
+        if chances is DECLINED:
             classes, _, chances, _ = state.locked(rows.predict, x)
             return dict(zip(classes, chances, strict=True))
         return dict(zip(state.schema.names.classes, chances, strict=False))

@@ -97,6 +97,20 @@ def test_large_batches_agree_with_rows(kind, features, layout):
 
 
 @single_models
+@pytest.mark.parametrize("features", [1, 6, 13])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_a_batch_finds_a_wild_value_wherever_it_lies(kind, features, layout):
+    matrix, labels = clouds(203, features, 3, separation=0.5)
+    model = kind()
+    model.learn_many(matrix, labels)
+    for row in [*range(0, 203, 5), 202]:
+        matrix[row, row % features] = (-1) ** row * 1e4
+    expected = [[*model.predict_proba_one(x).values()] for x in matrix]
+    found = model.predict_proba_many(np.asarray(matrix, order=layout))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
+@single_models
 def test_the_smallest_probabilities_of_a_batch_keep_their_digits(kind):
     matrix, labels = clouds(300, 2, 3)
     model = kind(outliers="keep")

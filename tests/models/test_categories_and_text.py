@@ -15,7 +15,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from streamgda import LDA, NaiveBayes
 from streamgda.data import limits
-from streamgda.errors import DataWarning
+from streamgda.errors import BadValueError, DataWarning
 from streamgda.models.catalogue import from_bytes
 from tests.datasets import DATA, clouds, samples
 from tests.models.support import all_models, assert_same_answers, chances, single_models, taught
@@ -125,6 +125,19 @@ def test_words_follow_the_multinomial_model(kind):
         np.testing.assert_allclose(chances(model, rows), peer.predict_proba(counts), atol=1e-10)
     found = by_batch.predict_proba_many(rows)[:, np.argsort(by_batch.classes)]
     np.testing.assert_allclose(found, peer.predict_proba(counts), atol=1e-10)
+
+
+def test_rows_and_batches_read_two_texts_alike_and_take_no_list_for_words():
+    rows, labels = messages(90)
+    titles = ["", None, "free", "see you", 7, True, "a new word"]
+    rows = [x | {"title": titles[n % 7], "size": n % 4} for n, x in enumerate(rows)]
+    by_row, by_batch = NaiveBayes(text=["title", "body"]), NaiveBayes(text=["title", "body"])
+    taught(by_row, rows[:60], labels[:60], predicting=True)
+    by_batch.learn_many(rows[:60], labels[:60])
+    found = [[*by_row.predict_proba_one(x).values()] for x in rows]
+    np.testing.assert_allclose(found, by_batch.predict_proba_many(rows), atol=1e-12)
+    with pytest.raises(BadValueError, match="title"):
+        by_row.predict_one({"title": ["free"]})
 
 
 @all_models

@@ -117,3 +117,22 @@ def test_extreme_values_give_finite_probabilities(kind, regularization):
                 model.learn_one(x, int(rng.integers(3)), float(rng.choice([1e-9, 1, 1, 1, 1e12])))
                 query = {name: pool[rng.integers(len(pool))] for name in "abc"}
                 assert sum(model.predict_proba_one(query).values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("half_life", [None, 60])
+def test_a_wide_lda_learns_the_same_whether_or_not_it_is_read_on_the_way(half_life):
+    """Reading a model applies the updates that its scatter matrix has put off."""
+    matrix, labels = clouds(260, 72, 2, separation=0.1)
+    matrix[:110, 5] = 1.0  # so that the inverse is bordered
+    matrix[230:] = with_gaps(matrix[230:], 0.1)
+    sparse_row = np.where(np.arange(72) < 9, matrix[0], np.nan)
+    left_alone, read = LDA(half_life=half_life), LDA(half_life=half_life)
+    for step, (x, y) in enumerate(zip(matrix, labels.tolist(), strict=True)):
+        asked = sparse_row if step % 75 == 74 else x
+        assert left_alone.predict_proba_one(asked) == read.predict_proba_one(asked)
+        left_alone.learn_one(x, y)
+        read.learn_one(x, y)
+        assert read.classes
+        if step == 200:
+            assert left_alone.to_bytes() == read.to_bytes()
+    assert left_alone.to_bytes() == read.to_bytes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.linalg import cell, nearest_power_of_two
+from streamgda.kernels.linalg import add_products, cell, nearest_power_of_two
 from streamgda.kernels.moments import freedom
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.scale import ROUNDING_OFFSET
@@ -63,7 +63,16 @@ def group_freedom(member: Gaussian, g: int) -> float:
 
 
 @kernel
+def complete_scatter(member: Gaussian) -> None:
+    if member.deferred:
+        rows, size = member.residuals, member.memory.sample.features
+        add_products(member.pooled[0], rows, rows, member.deferred, size)
+        member.deferred = 0
+
+
+@kernel
 def scatter(member: Gaussian, g: int, i: int, j: int) -> float:
+    """Call `complete_scatter` first. Learning does so once the memory is uneven."""
     own = cell(member.own[g], i, j) if member.shrinkage < 1 else 0.0
     return blend(member, own, cell(member.pooled[0], i, j)) if member.shrinkage > 0 else own
 

@@ -6,7 +6,7 @@ over the missing ones. With many, it is cheaper to factorise the present feature
 
 from __future__ import annotations
 
-from streamgda.kernels.gaussian.covariance import scatter
+from streamgda.kernels.gaussian.covariance import complete_scatter, scatter
 from streamgda.kernels.gaussian.precision import apply_queue
 from streamgda.kernels.linalg import dot, factorise, multiply, solve_lower, solve_upper
 from streamgda.kernels.runtime.language import Floats, Integers, kernel
@@ -34,6 +34,7 @@ def factorise_smaller_block(member: Gaussian, g: int, missing: int, present: int
     """Returns the log determinant of the present features' matrix."""
     block, precision, lacks, has = member.block, member.precision[g], member.missing, member.present
     if missing > present:
+        complete_scatter(member)
         for a in range(present):
             for b in range(a + 1):
                 block[a, b] = scatter(member, g, has[a], has[b])

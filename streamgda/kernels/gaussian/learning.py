@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.gaussian.covariance import (
+    complete_scatter,
     group_freedom,
     groups,
     refill,
@@ -42,7 +43,12 @@ def prepare(member: Gaussian, k: int) -> None:
 @kernel
 def absorb(member: Gaussian, k: int) -> None:
     """Add the sample's residual to the scatter matrices, and to the inverses that are fresh."""
-    memory, residual, budget = member.memory, member.delta, member.budget
+    memory, budget = member.memory, member.budget
+    defers = len(member.residuals) > 0 and not memory.uneven
+    if not defers or member.deferred == len(member.residuals):
+        complete_scatter(member)
+    residual = member.residuals[member.deferred] if defers else member.delta
+    member.deferred += defers
     own, size = 0 if member.shape == POOLED else k, memory.sample.features
     for j in range(memory.sample.width):
         residual[j] = memory.residual[j]
@@ -50,7 +56,7 @@ def absorb(member: Gaussian, k: int) -> None:
         impute(member, own, residual)
     if member.shape == PER_CLASS:
         add_outer(member.own[k], residual, size)
-    if member.shrinkage > 0:
+    if member.shrinkage > 0 and not defers:
         add_outer(member.pooled[0], residual, size)
     for g in range(
         0 if member.shrinkage > 0 else k, groups(member) if member.shrinkage > 0 else k + 1
@@ -118,6 +124,7 @@ def settle(member: Gaussian, k: int) -> None:
 
 @kernel
 def fade(member: Gaussian, factor: float) -> None:
+    complete_scatter(member)
     for matrices in (member.own, member.pooled):
         for g in range(min(len(matrices), member.memory.classes)):
             for j in range(member.memory.sample.features):

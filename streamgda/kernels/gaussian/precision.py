@@ -11,6 +11,7 @@ from streamgda.kernels.gaussian.covariance import (
     LEAST_STRENGTH,
     NO_SPREAD,
     class_floor,
+    complete_scatter,
     group_freedom,
     rounded_divisor,
     scatter,
@@ -79,6 +80,7 @@ def rebuild(member: Gaussian, g: int) -> None:
     if member.shape == DIAGONAL:
         _rebuild_diagonal(member, g)
         return
+    complete_scatter(member)
     memory, degrees = member.memory, group_freedom(member, g)
     member.prior[g] = prior = wanted_prior(member, degrees)
     member.floor_weight[g] = rounded_divisor(member, degrees + prior)

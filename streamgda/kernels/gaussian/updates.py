@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.gaussian.covariance import scatter, wanted_ridge
+from streamgda.kernels.gaussian.covariance import complete_scatter, scatter, wanted_ridge
 from streamgda.kernels.gaussian.precision import enqueue, multiply_precision, read_row
 from streamgda.kernels.linalg import add_multiple, dot
 from streamgda.kernels.runtime.language import LANES, Floats, kernel, load, spread, total
@@ -79,6 +79,7 @@ def follow_ridge(member: Gaussian, g: int) -> None:
 def _border(member: Gaussian, g: int, j: int) -> tuple[float, float, float]:
     """The update that borders the inverse with a feature that has begun to vary."""
     width, column, product = member.memory.sample.width, member.scratch, member.product
+    complete_scatter(member)
     for i in range(width):
         column[i] = scatter(member, g, j, i)
     multiply_precision(member, g, column, product)

@@ -53,6 +53,8 @@ def PyFloat_FromDouble(value: float) -> int: raise NotImplementedError
 @external
 def PyList_New(size: int) -> int: raise NotImplementedError
 @external
+def PyList_Size(items: int) -> int: raise NotImplementedError
+@external
 def PyList_GetItem(items: int, index: int) -> int: raise NotImplementedError
 @external
 def PyList_SetItem(items: int, index: int, value: int) -> CInt: raise NotImplementedError

@@ -73,32 +73,7 @@ def _by_blas(
     chances = np.empty((classes, size if wanted == PROBABILITIES else 0))
     best, unusual = np.empty(size if wanted == LABELS else 0, np.int64), []
     marks = np.array([ranges.safe_low[slots], scorer.centre, ranges.safe_high[slots]])
-    marks, cells = marks.clip(-LARGEST, LARGEST), aligned(step * width + LANES)
-    if by_column := numbers.flags.f_contiguous:
-        runs, marks = numbers.T, marks[..., None].repeat(LANES, axis=2)
-        centred = cells[:-LANES].reshape(width, step)
-    else:
-        runs, marks = (
-            numbers.reshape(1, -1),
-            marks[:, None].repeat(LANES // math.gcd(width, LANES), axis=1).reshape(3, 1, -1),
-        )
-        centred = cells[:-LANES].reshape(step, width).T
-    slab = AddressTable(
-        batches.Slab,
-        cells=running.as_kernel_array(runs, np.float64),
-        row_cells=1 if by_column else width,
-        marks=marks,
-        centred=cells[:-LANES].reshape(len(runs), -1),
-        totals=totals,
-    )
-    score: Callable[[], object] = functools.partial(scorer.score, centred, scores)
-    if scorer.slopes is not None and classes <= FEW_CLASSES and width > LANES and not by_column:
-        slopes = aligned(classes, padded(width))
-        slopes[:, :width] = scorer.slopes
-        product = AddressTable(
-            batches.Product, slopes=slopes, cells=cells, width=width, scores=scores
-        )
-        score = functools.partial(batches.multiply_rows, product)
+    slab, score = _stages(scorer, numbers, marks.clip(-LARGEST, LARGEST), scores, totals)
     softmax = AddressTable(
         batches.Scores, scores=scores, intercepts=intercepts, out=chances, tops=tops, totals=totals
     )
@@ -117,6 +92,31 @@ def _by_blas(
                 unusual.append(start + np.flatnonzero(~np.isfinite(totals[:rows])))
     answers = chances.T if wanted == PROBABILITIES else best
     return answers, np.concatenate(unusual) if unusual else np.empty(0, np.int64)
+
+
+def _stages(
+    scorer: Scorer, numbers: Floats, marks: Floats, scores: Floats, totals: Floats
+) -> tuple[AddressTable, Callable[[], object]]:
+    """The slab in which each chunk is centred, and a function that then sets its scores."""
+    (classes, step), width, by_column = scores.shape, numbers.shape[1], numbers.flags.f_contiguous
+    runs, cells = numbers.T if by_column else numbers.reshape(1, -1), aligned(step * width + LANES)
+    centred, copies = cells[:-LANES].reshape(len(runs), -1), LANES // math.gcd(width, LANES)
+    marks = marks.repeat(LANES, 1) if by_column else marks.repeat(copies, 0)
+    slab = AddressTable(
+        batches.Slab,
+        cells=running.as_kernel_array(runs, np.float64),
+        row_cells=width // len(runs),
+        marks=marks.reshape(3, len(runs), -1),
+        centred=centred,
+        totals=totals,
+    )
+    if by_column or scorer.slopes is None or classes > FEW_CLASSES or width <= LANES:
+        columns = centred if by_column else centred.reshape(step, width).T
+        return slab, functools.partial(scorer.score, columns, scores)
+    slopes = aligned(classes, padded(width))
+    slopes[:, :width] = scorer.slopes
+    product = AddressTable(batches.Product, slopes=slopes, cells=cells, width=width, scores=scores)
+    return slab, functools.partial(batches.multiply_rows, product)
 
 
 def _scorer(state: ModelState, table: Table, slots: Integers, wanted: int) -> Scorer | None:

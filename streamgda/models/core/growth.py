@@ -52,7 +52,7 @@ def check(state: ModelState, names: Names, trim: bool = False) -> tuple[Names, S
 
 def _checked_sizes(state: ModelState, new: Names) -> Sizes:
     sizes = state.schema.sizes_with(new)
-    if not state.fits(sizes) and _may_be_large(sizes):
+    if _may_be_large(sizes) and not state.fits(sizes):
         tight = sizes._replace(features=padded(sizes.features), columns=padded(sizes.columns))
         if (
             needed := 8 * lay_out(state.recipe.within(sizes.features), tight).size
@@ -82,10 +82,12 @@ def _too_many_values(name: Hashable, is_text: bool) -> str:
 
 def admit(state: ModelState, names: Names, trim: bool = False) -> None:
     """Give slots to the names that have none. They count once a kernel learns with them."""
+    schema, categorical = state.schema, len(state.schema.categorical)
+    grows = names.values or names.numeric or names.declared or names.width > schema.names.width
+    if not grows and all(map(schema.class_slots.__contains__, names.classes)):
+        return
     new, sizes, notes = check(state, names, trim)
-    categorical = len(state.schema.categorical)
     _add(state, new, sizes)
-    schema = state.schema
     if new.numeric or len(schema.categorical) > categorical:
         for name in (*new.numeric, *list(schema.categorical)[categorical:]):
             if name in schema.categorical and (name in new.numeric or _has_numbers(state, name)):
@@ -117,7 +119,7 @@ def make_room(state: ModelState, recipe: Recipe, sizes: Sizes) -> None:
 
 
 def _add(state: ModelState, new: Names, sizes: Sizes) -> None:
-    make_room(state, state.recipe.within(sizes.features), sizes)
+    make_room(state, state.recipe.within(sizes.features) if new.numeric else state.recipe, sizes)
     schema, had = state.schema, state.schema.sizes
     state.adding = True
     schema.add(new)
@@ -138,7 +140,7 @@ def _add(state: ModelState, new: Names, sizes: Sizes) -> None:
             factors.first_column[f] = column
     if new.classes:
         _apply_class_settings(state)
-    state.want()
+    state.want(sizes)
 
 
 def _apply_class_settings(state: ModelState) -> None:

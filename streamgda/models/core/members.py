@@ -245,6 +245,7 @@ def _add_gaussian(
         "n": 0 if has_matrix else "k",
         "l": "k" if shape == POOLED else 0,
         "q": min(max(padded(width) // 8, 4), 32) * has_matrix,
+        "r": 32 * (shape == POOLED and width >= 64 and not recipe.voters),
         "e": width + LANES * (width > 64),  # rows a power of two apart would share cache lines
         "b": (width // 2 + 1) * has_matrix,
     }

@@ -18,7 +18,8 @@ from streamgda.models.core.state import ModelState
 
 def symmetric(matrix: Floats) -> Floats:
     """The whole of a matrix of which kernels keep up only the lower triangle."""
-    return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+    cells = matrix[:, : len(matrix)]  # its rows may be padded
+    return np.where(np.tri(len(cells), dtype=bool), cells, cells.T)
 
 
 def join_moments(moments: Moments, classes: Integers, weight: Floats, *cells: Floats) -> Floats:

@@ -54,8 +54,15 @@ def _is_numeric(x: Any) -> bool:
     return type(x) is np.ndarray and x.dtype.kind in "fiu"
 
 
-def _as_vector(x: Any, state: ModelState) -> Any:
-    """A list, or a vector of other numbers, as the float64 vector that the row kernels read."""
+def simplified(x: Any, state: ModelState) -> Any:
+    """What the row kernels may read after all: texts as words, or a vector as one of float64."""
+    if type(x) is dict:
+        x, rule = x.copy() if state.rule.text else None, state.rule
+        for name in rule.text:
+            if type(x.get(name)) is str:
+                text = rule.read(name, x[name])
+                x[name] = text and words(text)
+        return x
     if type(x) in (list, tuple):
         return np.array(x, np.float64) if {*map(type, x)} == {float} else None
     return (
@@ -97,7 +104,7 @@ def _load(state: ModelState, sample: Mapping[Hashable, Any]) -> None:
             and (known := schema.categories.get(name))
         ):
             if name in text:
-                word_codes += [known[word] for word in words(value) if word in known]
+                word_codes += [code for code in map(known.get, words(value)) if code is not None]
             else:
                 codes[schema.categorical[name]] = known.get(value, MISSING)
     values, categories = statistics.sample.values, statistics.categories
@@ -111,7 +118,7 @@ def _load(state: ModelState, sample: Mapping[Hashable, Any]) -> None:
 
 
 def predict_label(state: ModelState, x: Any) -> Any:
-    if (label := state.predict_row(_as_vector(x, state))) is not DECLINED:
+    if (label := state.predict_row(simplified(x, state))) is not DECLINED:
         return label
     classes, best, _, _ = state.locked(predict, x)
     return classes[best] if classes else None
@@ -119,9 +126,9 @@ def predict_label(state: ModelState, x: Any) -> Any:
 
 def finish_learning(state: ModelState, x: Any, y: Any, w: Any, answer: object) -> None:
     """After a row kernel declined the sample, or learnt it and has something to report."""
-    if answer is DECLINED and (vector := _as_vector(x, state)) is not None:
+    if answer is DECLINED and (simple := simplified(x, state)) is not None:
         check_label(y)
-        answer = state.learn_row(vector, state.class_slots.get(y), w)
+        answer = state.learn_row(simple, state.class_slots.get(y), w)
     if answer is DECLINED:
         state.locked(learn, x, y, w)
     elif answer is not None:
@@ -161,14 +168,8 @@ def learn(state: ModelState, x: Any, y: Any, w: Any, earlier: Answer | None = No
         return
     names = _unknown(schema, sample)
     names.width = 0 if hasattr(x, "items") else len(x)
-    if (
-        names.numeric
-        or names.values
-        or y not in schema.class_slots
-        or names.width > schema.names.width
-    ):
-        names.classes.append(y)
-        growth.admit(state, names)
+    names.classes.append(y)
+    growth.admit(state, names)
     _load(state, sample)
     if earlier is not None:
         mix = state.statistics.mix

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,9 @@ from streamgda.models.core.schema import Names, Schema
 from streamgda.models.core.state import ModelState
 from streamgda.models.core.words import words
 
+_FEW_CELLS = 2**13  # NumPy lays out fewer in less time than it takes to call a kernel
 _STEPS_WITHOUT_GIL = 64  # fewer take less time than getting the GIL back
-Words = dict[int, list[list[str]]]  # by column of a table, for each of its distinct texts
+Texts = dict[int, list[list[str]]]  # by column of a table, for each of its distinct texts
 
 
 def as_kernel_array(values: Any, dtype: Any) -> NDArray[Any]:
@@ -35,8 +36,8 @@ def as_kernel_array(values: Any, dtype: Any) -> NDArray[Any]:
 def by_row(numbers: Floats, start: int = 0, out: Floats | None = None) -> Floats:
     """Rows from `start` on, laid out as the kernels read them. DataFrames keep theirs by column."""
     size = len(numbers) - start if out is None else len(out)
-    flags = numbers.flags
-    if flags.c_contiguous or not (flags.f_contiguous and flags.aligned):
+    flags, small = numbers.flags, numbers.size < _FEW_CELLS
+    if small or flags.c_contiguous or not (flags.f_contiguous and flags.aligned):
         return as_kernel_array(numbers[start : start + size], np.float64)
     rows = np.empty((size, numbers.shape[1])) if out is None else out
     job = AddressTable(batches.Transposition, columns=numbers.T, start=start, out=rows)
@@ -53,7 +54,7 @@ def _learning_labels(steps: Steps) -> Integers:
     return np.where(steps.weights > 0, steps.labels, NO_LABEL)
 
 
-def _words_of(schema: Schema, table: Table) -> Words:
+def _words_of(schema: Schema, table: Table) -> Texts:
     return {
         column: [words(str(text)) for text in table.categories[column]]
         for column, name in enumerate(table.textual)
@@ -62,7 +63,7 @@ def _words_of(schema: Schema, table: Table) -> Words:
 
 
 def _names_learnt(
-    schema: Schema, table: Table, steps: Steps, labels: Integers, texts: Words
+    schema: Schema, table: Table, steps: Steps, labels: Integers, texts: Texts
 ) -> Names:
     """The names that the steps would learn, leaving out features that have slots already."""
     if len(steps.rows) and not 0 <= steps.rows.min() <= steps.rows.max() < len(table):
@@ -70,7 +71,9 @@ def _names_learnt(
     rows = steps.rows[labels != NO_LABEL]
     if not len(rows):
         return Names()
-    used = [steps.classes[code] for code in first_rows(labels, len(steps.classes))[0]]
+    used = steps.classes
+    if not all(label in schema.class_slots for label in used):
+        used = [used[code] for code in first_rows(labels, len(used))[0]]
     names = Names(list(dict.fromkeys(used)), declared=sorted(table.declared, key=repr))
     for label in names.classes:
         if label not in schema.class_slots:
@@ -94,7 +97,7 @@ def _names_learnt(
     return names
 
 
-def _as_rows(schema: Schema, table: Table, texts: Words) -> AddressTable:
+def _as_rows(schema: Schema, table: Table, texts: Texts) -> AddressTable:
     codes = np.full((len(table), len(schema.categorical)), MISSING, np.int32)
     row_words: list[list[int]] = [[] for _ in range(len(table) if texts else 0)]
     for column, (name, values) in enumerate(zip(table.textual, table.categories, strict=True)):
@@ -113,7 +116,7 @@ def _as_rows(schema: Schema, table: Table, texts: Words) -> AddressTable:
         numbers=by_row(table.numbers),
         slots=slots_of(schema.numeric, table.numeric),
         codes=codes,
-        word_ends=np.cumsum([*map(len, row_words)], dtype=np.int64),
+        word_ends=np.fromiter(accumulate(map(len, row_words)), np.int64),
         words=np.fromiter(chain.from_iterable(row_words), np.int64),
     )
 
@@ -149,7 +152,7 @@ def run(state: ModelState, table: Table, steps: Steps, wanted: int, width: int =
             Schedule,
             rows=np.array(steps.rows, np.int64),  # a copy that no other thread can change
             predict=as_kernel_array(steps.predict, np.bool_),
-            labels=np.append(slots_of(schema.class_slots, steps.classes), NO_LABEL)[labels],
+            labels=slots_of(schema.class_slots, [*steps.classes, None])[labels],  # None is no class
             weights=as_kernel_array(steps.weights, np.float64),
             wanted=wanted,
             best=best,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -14,7 +15,7 @@ from streamgda.kernels.rows import FIELD_BITS
 from streamgda.models.core.members import Sizes
 
 
-@dataclass
+@dataclass(slots=True)
 class Names:
     """Classes, numeric features, and the values of categorical ones, each in slot order."""
 
@@ -101,20 +102,20 @@ class Schema:
 
     def missing_from(self, names: Names) -> tuple[Names, list[Hashable]]:
         """What is new in `names`, and the features that have more values than there is room for."""
-        new = Names(
-            [label for label in names.classes if label not in self.class_slots],
-            sorted((name for name in names.numeric if name not in self.numeric), key=_order),
-            declared=[name for name in names.declared if name not in self.rule.categorical],
-            width=names.width,
-        )
+        new = Names(width=names.width)
+        new.classes = [label for label in names.classes if label not in self.class_slots]
+        if names.numeric or names.declared:
+            new.numeric = sorted((n for n in names.numeric if n not in self.numeric), key=_order)
+            new.declared = [name for name in names.declared if name not in self.rule.categorical]
         room: dict[Hashable, int] = {}
-        for name, value in dict.fromkeys(names.values):
+        for pair in dict.fromkeys(names.values):
+            name, value = pair
             known = self.categories.get(name, ())
             if value not in known:
                 most = limits.MAX_WORDS if name in self.rule.text else limits.MAX_CATEGORIES
-                room[name] = room.get(name, most - len(known)) - 1
-                if room[name] >= 0:
-                    new.values.append((name, value))
+                room[name] = left = room.get(name, most - len(known)) - 1
+                if left >= 0:
+                    new.values.append(pair)
         if len(room) > 1:
             rank = {name: rank for rank, name in enumerate(sorted(room, key=_order))}
             new.values.sort(key=lambda pair: rank[pair[0]])
@@ -136,7 +137,7 @@ class Schema:
         """The sizes after adding new names. Raises if they are past a limit."""
         categorical = {name for name, _ in new.values if name not in self.categorical}
         added = new.classes, new.numeric, categorical, new.values, new.columns
-        sizes = Sizes(*(had + len(more) for had, more in zip(self.sizes, added, strict=True)))
+        sizes = Sizes._make(map(operator.add, self.sizes, map(len, added)))
         if sizes.classes > limits.MAX_CLASSES:
             raise LimitError(
                 f"the label {new.classes[-1]!r} would make {sizes.classes:,} classes, past the "
@@ -151,14 +152,16 @@ class Schema:
 
     def add(self, new: Names) -> None:
         names, changed = self.names, list(new.numeric)
-        self.class_slots.update(zip(new.classes, range(len(names.classes), 2**31), strict=False))
-        self.numeric.update(zip(new.numeric, range(len(names.numeric), 2**31), strict=False))
+        for label in new.classes:
+            self.class_slots[label] = len(self.class_slots)
+        for name in new.numeric:
+            self.numeric[name] = len(self.numeric)
         for code, (name, value) in enumerate(new.values, len(names.values)):
             if name not in self.categorical:
                 self.categorical[name], self.categories[name] = len(self.categorical), {}
                 changed.append(name)
             self.categories[name][value] = code
-        self._in_order &= changed == list(range(len(names.numeric), len(self.numeric)))
+        self._in_order &= not changed or changed == [*range(len(names.numeric), len(self.numeric))]
         names.width = max(names.width, new.width)
         names.classes += new.classes
         names.numeric += new.numeric
@@ -176,8 +179,8 @@ class Schema:
             self.revision += 1
         else:
             position = len(self.entries) + 1  # zero stands for the start of a row
-
-        self.spellings[2 * position : 2 * position + 2] = {}, {}
+        words = self.categories.get(name, {}) if name in self.rule.text else {}
+        self.spellings[2 * position : 2 * position + 2] = words, {}
         numeric = self.numeric.get(name, -1) if self.rule.measures(name) else -1
         slots = (self.categorical.get(name, -1) + 1 << FIELD_BITS) + numeric + 1
         self.entries[name] = (slots << FIELD_BITS) + position

@@ -37,6 +37,7 @@ _WILD = (
     ),
     ("the level of", "has moved far for good, and was learnt anew"),
 )
+_room = operator.itemgetter(*"kdfvc")
 _TYPES = np.array([*map(id, rows.TYPES)])
 
 
@@ -84,13 +85,14 @@ class ModelState:
 
     @property
     def room(self) -> Sizes:
-        return Sizes(*map(self.arena.layout.lengths.__getitem__, "kdfvc"))
+        return Sizes._make(_room(self.arena.layout.lengths))
 
     def locked(self, work: Callable[..., Returned], *arguments: Any) -> Returned:
         """Call `work(self, *arguments)` with other threads kept out. These calls do not nest."""
         with self._lock:
             self.arena.root.held = True  # the row kernels take no lock, and decline meanwhile
             self.recover()
+            self._catch_up()
             result = work(self, *arguments)
             self.adding = False
             statistics, schema = self.arena.root, self.schema
@@ -109,6 +111,7 @@ class ModelState:
         with self._lock:
             root, view = self.arena.root, self
             held, root.held = root.held, True
+            self._catch_up()
             if self.adding:
                 view = copy.copy(self)
                 view.schema = self._counted()
@@ -116,13 +119,17 @@ class ModelState:
             root.held = held
         return result
 
+    def _catch_up(self) -> None:
+        if self.arena.root.gaussians[0].deferred:
+            upkeep.catch_up(self.arena)
+
     def switch(self, arena: Arena[Statistics]) -> None:
         """The old arena stays held, so a thread that still has it is declined."""
         self.arena = arena
 
-    def want(self) -> None:
+    def want(self, sizes: Sizes) -> None:
         """Let the next kernel that learns take on all of the schema's names."""
-        self.arena.root.wanted[:] = *self.schema.sizes, self.schema.names.width
+        self.arena.root.wanted[:] = *sizes, self.schema.names.width
 
     def aside(self) -> Arena[Statistics]:
         """A copy to change and then `switch` to, in which all of the schema's names count."""
@@ -131,7 +138,7 @@ class ModelState:
         return arena
 
     def fits(self, sizes: Sizes) -> bool:
-        return all(map(operator.le, sizes, self.room))
+        return all(map(operator.le, sizes, _room(self.arena.layout.lengths)))
 
     def stored(self) -> dict[str, NDArray[Any]]:
         """Views of the statistics, without their spare room."""
@@ -151,7 +158,7 @@ class ModelState:
         """Drop the names that do not count."""
         if self.adding:
             self.schema = self._counted()
-            self.want()
+            self.want(self.schema.sizes)
             self.adding = False
 
     def _counted(self) -> Schema:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 
 from streamgda.data.limits import MAX_WORDS_A_SAMPLE
+from streamgda.kernels.rows import Words
 
 _LONGEST_WORD = 40
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words.
@@ -23,7 +24,7 @@ def _word() -> re.Pattern[str]:
 
 
 @functools.lru_cache(4)  # a prediction is often followed by learning the same text
-def words(text: str) -> list[str]:
+def words(text: str) -> Words:
     """In a script without spaces, each character and each pair of neighbours is a word.
 
     >>> words("WIN £100, a prize!"), words("免费电话")
@@ -31,8 +32,8 @@ def words(text: str) -> list[str]:
     """
     text = text[: _LONGEST_WORD * MAX_WORDS_A_SAMPLE]
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())[:MAX_WORDS_A_SAMPLE]
+        return Words(_ASCII_WORD.findall(text.lower())[:MAX_WORDS_A_SAMPLE])
     found: list[str] = []
     for run, word in _word().findall(unicodedata.normalize("NFKC", text).casefold()):
         found += [word] if word else [*run, *map(str.__add__, run, run[1:])]
-    return found[:MAX_WORDS_A_SAMPLE]
+    return Words(found[:MAX_WORDS_A_SAMPLE])
