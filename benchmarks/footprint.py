@@ -19,6 +19,18 @@ model.learn_one({"x": 0, "y": 1}, "a")
 model.learn_one({"x": 9, "y": 3}, "b")
 assert model.predict_one({"x": 8, "y": 3}) == "b"
 """
+EVERY_WAY_IN = """
+import numpy as np
+from streamgda import LDA, QDA, NaiveBayes, replay
+X = np.random.default_rng(0).normal(size=(200, 4))
+y = (X[:, 0] > 0).astype(int)
+for kind in (NaiveBayes, LDA, QDA):
+    model = kind()
+    model.learn_many(X, y)
+    model.predict_proba_many(X)
+    model.learn_one(X[0], model.predict_one(X[0]))
+    replay([(dict(zip("abcd", x)), label) for x, label in zip(X.tolist(), y.tolist())], kind())
+"""
 SHAPES = [
     (LDA, 400, 2),
     (LDA, 512, 100),
@@ -37,13 +49,15 @@ def start_up():
         )
 
     predict = partial(run, sys.executable, "-c", FIRST_PREDICTION)
+    everything = partial(run, sys.executable, "-c", EVERY_WAY_IN)
     predict()()
     with tempfile.TemporaryDirectory() as folder:
         times = race(
             {
                 "`streamgda --help`": partial(run, COMMAND, "--help"),
                 "a first prediction, warm cache": predict,
-                "a first prediction, cold cache": lambda: predict(
+                "rows, batches and replay, warm cache": everything,
+                "rows, batches and replay, cold cache": lambda: everything(
                     NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)
                 ),
             }

@@ -1,11 +1,14 @@
 """`predict_one` and `learn_one` beside River's classifiers, and beside plain NumPy on vectors."""
 
+import csv
+import gzip
 import random
 from functools import partial
 
 import numpy as np
+from river.feature_extraction import BagOfWords
 from river.forest import ARFClassifier
-from river.naive_bayes import GaussianNB
+from river.naive_bayes import MultinomialNB
 from river.tree import HoeffdingTreeClassifier
 
 from benchmarks.timing import mean_row, numeric_streams, race, show, with_mean
@@ -16,8 +19,8 @@ MODELS = [NaiveBayes, LDA, QDA]
 NAMES = [kind.__name__ for kind in MODELS]
 # rows, features, classes
 SHAPES = [(20_000, 4, 2), (10_000, 16, 100), (5_000, 128, 10), (3_000, 512, 2), (3_000, 32, 1_000)]
-WIDEST = (2_000, 2_048, 1_000)  # QDA would take 63 GiB
-FOR_SLOW_PEERS = 3_000  # rows
+FURTHER_STREAMS = ["phoneme", "pageblocks", "mammography", *datasets.RIVER_STREAMS]
+HEADER = ["tree, µs", *(f"{name}, µs" for name in NAMES), *(f"{name}, ×" for name in NAMES)]
 
 
 def step_through(model, samples):
@@ -32,7 +35,8 @@ def microseconds(makers, samples, rounds=7):
     for make in makers:
         step_through(make(), samples[:5])  # compiles
     entrants = {make: lambda make=make: partial(step_through, make(), samples) for make in makers}
-    return {make: 1e6 * best / len(samples) for make, best in race(entrants, rounds).items()}
+    times = race(entrants, rounds, patience=1)
+    return {make: 1e6 * best / len(samples) for make, best in times.items()}
 
 
 def synthetic(size, features, classes):
@@ -40,43 +44,45 @@ def synthetic(size, features, classes):
     return list(zip(datasets.as_dicts(matrix), labels.tolist(), strict=True))
 
 
-def beside_the_tree(name, samples, kinds=MODELS):
-    times = microseconds([HoeffdingTreeClassifier, *kinds], samples)
-    tree = times[HoeffdingTreeClassifier]
-    return [name, tree, *(times[kind] for kind in kinds), *(tree / times[kind] for kind in kinds)]
+def beside_the_tree(name, samples):
+    tree, *ours = microseconds([HoeffdingTreeClassifier, *MODELS], samples).values()
+    return [name, tree, *ours, *(tree / time for time in ours)]
+
+
+def by_classes(title, size=None):
+    """Every numeric stream, fewest classes first, since our lead grows with their number."""
+    names = [*datasets.NUMERIC_STREAMS, *FURTHER_STREAMS]
+    names = [name for name in names if name in datasets.RIVER_STREAMS or datasets.find(name)]
+    classes = {name: len({y for _, y in datasets.samples(name)}) for name in names}
+    rows = {
+        name: beside_the_tree(f"{name}, {classes[name]}", datasets.samples(name)[:size])
+        for name in sorted(names, key=classes.get)
+    }
+    groups = {
+        "two classes": [name for name in names if classes[name] == 2],
+        "the seven long streams": [name for name in names if name in datasets.NUMERIC_STREAMS],
+        "all": names,
+    }
+    means = [
+        mean_row([rows[name] for name in group], f"geometric mean, {label}")
+        for label, group in groups.items()
+        if group
+    ]
+    show(title, ["stream, classes", *HEADER], [*rows.values(), *means])
 
 
 def tree():
-    header = ["tree, µs", *(f"{name}, µs" for name in NAMES), *(f"{name}, ×" for name in NAMES)]
-    rows = [beside_the_tree(name, datasets.samples(name)) for name in numeric_streams()]
-    show("A predict and a learn, beside the Hoeffding tree", ["stream", *header], with_mean(rows))
+    by_classes("A predict and a learn, beside the Hoeffding tree")
+
+
+def first_rows():
+    by_classes("The first 1,000 rows, beside the Hoeffding tree", 1_000)
+
+
+def shapes():
     rows = [beside_the_tree(f"{d:,}, {k:,}", synthetic(n, d, k)) for n, d, k in SHAPES]
-    name, peer, nb, lda, *ratios = beside_the_tree("2,048, 1,000", synthetic(*WIDEST), MODELS[:2])
-    widest = [name, peer, nb, lda, "", *ratios, ""]
-    show("The same on synthetic shapes", ["features, classes", *header], [*with_mean(rows), widest])
-
-
-def gaussian_nb():
-    def learn(model, samples):
-        for x, y in samples:
-            model.learn_one(x, y)
-        return model
-
-    def predict(model, samples):
-        for x, _ in samples:
-            model.predict_one(x)
-
-    ratios = {"both": [], "learn alone": [], "predict alone": []}
-    kinds = [GaussianNB, *MODELS]
-    for name in numeric_streams():
-        samples = datasets.samples(name)[:FOR_SLOW_PEERS]
-        learning = race({k: lambda k=k, s=samples: partial(learn, k(), s) for k in kinds})
-        asking = {k: lambda k=k, s=samples: partial(predict, learn(k(), s), s) for k in kinds}
-        times = microseconds(kinds, samples, 3), learning, race(asking, 3, patience=1)
-        for rows, found in zip(ratios.values(), times, strict=True):
-            rows.append([name, *(found[GaussianNB] / found[kind] for kind in MODELS)])
-    means = [mean_row(rows, label) for label, rows in ratios.items()]
-    show("Times as fast as River's GaussianNB, geometric mean", ["", *NAMES], means)
+    header = ["features, classes", *HEADER]
+    show("Synthetic shapes, beside the Hoeffding tree", header, with_mean(rows))
 
 
 def roughened(samples):
@@ -113,6 +119,18 @@ def text_and_gaps():
         times = microseconds([peer, *MODELS], samples)
         row = ["adult", times[peer], *(times[peer] / times[kind] for kind in MODELS)]
         show("Times as fast as the tree on mixed records", ["", "tree, µs", *NAMES], [row])
+
+
+def free_text():
+    path = datasets.DATA / "text" / "sms.csv.gz"
+    if path.exists():
+        with gzip.open(path, "rt", encoding="utf-8") as file:
+            samples = [({"text": row["text"]}, row["label"]) for row in csv.DictReader(file)]
+        makers = [lambda: BagOfWords(on="text") | MultinomialNB(), lambda: NaiveBayes(text="text")]
+        peer, ours = microseconds(makers, samples).values()
+        header = ["stream", "River, µs", "NaiveBayes, µs", "×"]
+        title = "Free text, beside River's BagOfWords and MultinomialNB"
+        show(title, header, [["sms", peer, ours, peer / ours]])
 
 
 class SolveEachTime:
@@ -164,4 +182,4 @@ def forest():
     show("A predict and a learn, beside the adaptive random forest", header, with_mean(rows))
 
 
-PARTS = [tree, gaussian_nb, text_and_gaps, vectors, forest]
+PARTS = [tree, first_rows, shapes, text_and_gaps, free_text, vectors, forest]
