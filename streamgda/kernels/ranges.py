@@ -184,4 +184,7 @@ def follow_range(statistics: Statistics, j: int) -> None:
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
         # Sheppard's variance of a value that was rounded to this step.
-        set_floor(memory, column(statistics, memory, j), span, grain, step * step / 12)
+        c = column(statistics, memory, j)
+        memory.rescaled |= memory.borrowed[c] > 0 and memory.lowest[c] != low
+        memory.lowest[c] = low
+        set_floor(memory, c, span, grain, step * step / 12)

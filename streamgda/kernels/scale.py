@@ -95,8 +95,9 @@ def rescale(memory: Memory, j: int) -> None:
 def set_floor(memory: Memory, j: int, span: float, grain: float, floor: float) -> None:
     """A long tail is spiky too, but values crowd at its near end, and so it lends little."""
     scale = memory.scale[j]
-    borrowed = min(scale, 16 * grain * grain) if span * span > SPIKY**2 * scale else 0.0
+    borrowed = min(4 * scale, 16 * grain * grain) if span * span > SPIKY**2 * scale else 0.0
     memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
+    memory.lending += int(borrowed > 0) - int(memory.borrowed[j] > 0)
     memory.span[j], memory.grain[j] = span, grain
     memory.floor[j], memory.borrowed[j] = floor, borrowed
 

@@ -138,10 +138,12 @@ class Memory(Struct):
     drift_low: Floats = array("d")
     drift_high: Floats = array("d", blank=2)
     masked: Integers = array("d", np.int64)  # the column of a category that goes by counts
+    lending: int = number(int)  # features with something to borrow
+    lowest: Floats = array("d")
     span: Floats = array("d")
     grain: Floats = array("d")  # how far apart its outermost values lie, at the denser end
     floor: Floats = array("d")  # added to the variance of a feature with few values
-    borrowed: Floats = array("d")  # added to that of a class in which a spiky one has not varied
+    borrowed: Floats = array("d")  # added to that of a class in which a spiky one hardly varies
     # Sums over the classes, kept only once the data is uneven.
     pooled_squares: Floats = array("d")
     pooled_freedom: Floats = array("d")

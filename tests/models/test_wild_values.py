@@ -157,6 +157,16 @@ def test_a_class_that_is_always_zero_is_told_from_one_with_a_long_tail(kind):
     assert accuracy(kind(), amounts[:, None], labels, start=2000) > 94
 
 
+@pytest.mark.parametrize("kind", [QDA, NaiveBayes])
+@pytest.mark.parametrize("count", [12, 30, 100])
+def test_an_amount_that_is_nearly_always_zero_in_every_class_does_not_decide(kind, count):
+    rng, amounts = np.random.default_rng(count), np.zeros((7000, 1))
+    matrix, labels = clouds(7000, 3, 2, separation=0.5)
+    amounts[rng.choice(7000, count, replace=False), 0] = rng.lognormal(3, 1, count)
+    found = accuracy(kind(), np.hstack([matrix, amounts]), labels)
+    assert found > accuracy(kind(), matrix, labels) - 1
+
+
 @all_models
 @pytest.mark.parametrize("asked", [1e-9, 3e-8, 1e-6])
 def test_a_tiny_blip_does_not_outvote_real_evidence(kind, asked):

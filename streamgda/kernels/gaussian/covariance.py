@@ -16,6 +16,8 @@ LEAST_STRENGTH = 2.0**-20
 NO_SPREAD = 1e-30
 # A shared variance gives no class an edge, so it needs only enough floor to bound the evidence.
 POOLED_FLOOR = 0.125
+# A class whose variance is this many times its squared height above the lowest value rests there.
+RESTING = 8.1
 
 
 @kernel
@@ -81,8 +83,11 @@ def scatter(member: Gaussian, g: int, i: int, j: int) -> float:
 def class_floor(member: Gaussian, k: int, j: int) -> float:
     """What keeps a class in which a feature hardly varies from an unbounded density."""
     memory = member.memory
-    still = memory.recent.squares[k, j] < 1e-20 * memory.scale[j] * memory.recent.count[k, j]
-    floor: float = memory.floor[j] + memory.borrowed[j] * still
+    squares, count = memory.recent.squares[k, j], memory.recent.count[k, j]
+    still = squares < 1e-20 * memory.scale[j] * count
+    above = memory.recent.mean[k, j] - memory.lowest[j]
+    resting = RESTING * above * above * count < squares
+    floor: float = memory.floor[j] + memory.borrowed[j] * (still | resting)
     return floor if member.regularization else 0.0
 
 

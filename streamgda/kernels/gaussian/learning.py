@@ -114,7 +114,7 @@ def settle(member: Gaussian, k: int) -> None:
         prior = wanted_prior(member, degrees)
         floor_weight = rounded_divisor(member, degrees + prior)
         moved = prior != member.prior[g] or floor_weight != member.floor_weight[g]
-        if moved or refilled or memory.rescaled:
+        if moved or refilled or memory.rescaled or (memory.lending and member.shrinkage < 1):
             member.prior[g], member.floor_weight[g] = prior, floor_weight
             follow_ridge(member, g)
         if member.shape != POOLED or memory.sample.width < WIDE:
