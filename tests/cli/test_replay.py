@@ -153,6 +153,7 @@ def test_files_as_saved_need_only_a_target(streamgda, name, target, kinds):
     assert kinds.items() <= {column["name"]: column["kind"] for column in found["columns"]}.items()
 
 
+@pytest.mark.slow
 def test_the_installed_command_reads_standard_input(tmp_path):
     data = write_csv(tmp_path / "rows.csv", labelled(samples(50))).read_bytes()
     out = subprocess.check_output(
@@ -167,6 +168,7 @@ def test_the_command_line_loads_nothing_heavy():
     assert not loaded & {"numpy", "numba", "river", "polars", "kafka", "confluent_kafka"}
 
 
+@pytest.mark.slow
 def test_the_demo_shows_every_models_accuracy():
     out = subprocess.check_output([sys.executable, datasets.ROOT / "examples/demo.py"], text=True)
     rows = [line.split() for line in out[out.index("Results") :].splitlines()]

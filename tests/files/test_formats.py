@@ -182,6 +182,7 @@ def test_damaged_parquet_is_named(tmp_path, save):
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+@pytest.mark.slow
 def test_a_gzipped_pipe_is_read(tmp_path, kind):
     table = parquet(tmp_path / "table", pa.Table.from_pylist(ROWS)).read_bytes()
     script = "from tests.files.reading import read; c = read('-'); print(c.kind, len(c.rows))"

@@ -100,6 +100,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("way", WRITERS)
+@pytest.mark.slow
 def test_every_format_gives_one_model_and_so_do_its_records(save, small_blocks, way):
     data, expected = frame(200), LDA()
     expected.learn_many(data.iloc[:, :3], data.label)
@@ -132,6 +133,7 @@ def test_ten_times_the_rows_take_flat_memory(save, monkeypatch, way):
 
 
 @pytest.mark.parametrize("way", PACKERS)
+@pytest.mark.slow
 def test_an_archive_that_expands_without_end_is_refused_before_a_row(save, monkeypatch, way):
     monkeypatch.setattr("streamgda.files.archives.MOST_BYTES", 5 << 20)
     path = save(PACKERS[way](b"x,label\n" + b"1,a\n" * (1 << 21)))
@@ -298,6 +300,7 @@ def test_a_workbook_names_its_extra(save, monkeypatch):
         read(path)
 
 
+@pytest.mark.slow
 def test_both_ways_of_reading_arff_agree(save, monkeypatch):
     rng, head = random.Random(0), "@relation r\n@attribute x real\n@attribute c {a,b}\n@data\n"
     usual, odd = (

@@ -183,6 +183,7 @@ def test_a_decimal_mark_that_first_shows_far_down_is_still_settled(save, small_b
         read(save(whole + "1;1,250\n"))
 
 
+@pytest.mark.slow
 def test_both_ways_of_cutting_a_block_agree():
     rng = random.Random(0)
     pieces = ["a", "", " ", '"', '""', '"a"', '"a,b"', '"a""b"', "\n", "\0", "#", "é"]
@@ -284,6 +285,7 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
         read(tmp_path)
 
 
+@pytest.mark.slow
 def test_progress_rises_to_one(save, small_blocks):
     with open_source(save("x,y\n" + "1.5,a\n" * 5000)) as source:
         shares = [source.progress() for _ in source.blocks()]
@@ -401,6 +403,7 @@ def test_a_wrong_encoding_is_named(save):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypatch, seed):
     rng = random.Random(seed)
     rare = ["", " ", "NA", " 2", "2 ", '"3"', "1e3", "+4", "007", "x", "0,5", "(1)", "9" * 20]

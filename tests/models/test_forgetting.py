@@ -86,6 +86,7 @@ def test_a_half_life_under_one_sample_keeps_the_latest(kind):
 
 
 @single_models
+@pytest.mark.slow
 def test_ten_million_steps_stay_stable(kind):
     model = kind(half_life=50)
     matrix, labels = clouds(500_000, 3, 2)

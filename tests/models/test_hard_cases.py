@@ -133,6 +133,7 @@ def test_every_spelling_of_a_gap_is_one_rule(kind):
 @pytest.mark.parametrize(
     "draw", [lambda rng: rng.normal(50, 5), lambda rng: rng.choice(list("ppppq"))]
 )
+@pytest.mark.slow
 def test_a_class_is_not_fined_for_a_feature_that_it_never_had(kind, draw):
     rng, model = np.random.default_rng(0), kind()
     for _ in range(10_000):  # so that a chance correlation with x stays within the tolerance

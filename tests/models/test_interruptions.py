@@ -181,6 +181,7 @@ def test_threads_that_predict_get_one_threads_answers_at_any_width(kind, missing
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @all_models
+@pytest.mark.slow
 def test_threads_may_learn_and_predict_at_once(kind):
     rows = [
         {f"x{j}": float(n * j % 7) for j in range(1 + n // 20)} | {"tag": f"t{n}"}

@@ -62,6 +62,7 @@ def test_order_does_not_matter(make, stream):
 @every_variant
 @quick
 @given(streams())
+@pytest.mark.slow
 def test_batches_do_not_matter(make, stream):
     frame, labels, parts = stream
     model = make()
@@ -89,6 +90,7 @@ def test_shards_merge_to_one_pass(make, stream):
 @every_variant
 @quick
 @given(streams())
+@pytest.mark.slow
 def test_saving_and_loading_on_the_way_does_not_matter(make, stream):
     frame, labels, parts = stream
     model = make()

@@ -37,6 +37,7 @@ def test_probabilities_follow_the_formulas(kind, settings, missing, features):
 
 
 @single_models
+@pytest.mark.slow
 def test_a_million_updates_with_a_large_offset_lose_no_precision(kind):
     matrix, labels = clouds(1_000_000, 4, 3)
     matrix[:, 0] += 1e9

@@ -81,6 +81,7 @@ def test_an_odd_first_value_does_not_fix_a_features_kind(kind):
 
 
 @pytest.mark.parametrize(("kind", "least"), [(LDA, 0.815), (QDA, 0.83), (NaiveBayes, 0.83)])
+@pytest.mark.slow
 def test_adult_is_learnt_as_it_is(kind, least):
     rows, labels = zip(*samples("adult"), strict=True)
     assert np.mean(kind().progressive_many(rows, labels) == np.array(labels)) >= least
@@ -156,6 +157,7 @@ def test_priors_set_by_the_user(kind):
         model.learn_one({"x": 1}, "d")
 
 
+@pytest.mark.slow
 def test_lda_takes_two_thousand_features_with_a_thousand_classes():
     rng = np.random.default_rng(0)
     centres, labels = rng.normal(size=(1000, 2048)), np.arange(3000) % 1000

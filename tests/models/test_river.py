@@ -13,6 +13,7 @@ from tests.models.support import all_models, assert_same_answers, single_models,
 
 
 @all_models
+@pytest.mark.slow
 def test_rivers_checks_pass_with_no_skips(kind):
     assert not kind()._unit_test_skips()
     checks.check_estimator(kind())

@@ -84,6 +84,7 @@ def test_prices_as_the_target_are_refused_early(prices):
     assert model.samples <= 12
 
 
+@pytest.mark.slow
 def test_an_id_as_the_target_is_refused():
     with pytest.raises(LimitError, match="Is it an id"):
         replay(with_target(f"u{n}" for n in range(MAX_CLASSES + 1)), NaiveBayes(), keep=False)

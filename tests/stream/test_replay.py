@@ -189,6 +189,7 @@ def test_history_is_bounded_and_adds_up():
     assert sum(x["u"] in drawn for x, _ in pairs[:2500]) == pytest.approx(SAMPLE_SIZE / 2, rel=0.1)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_stream():
     def peak(size):
         events = ({"id": n, "x": n % 13, "label": n % 3} for n in range(size))
