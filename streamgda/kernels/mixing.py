@@ -21,7 +21,8 @@ LATEST_VOTE = 4.0
 # The curvature that ties the weights to their start, while there is little loss to go by.
 CAUTION = 10.0
 CLEAR_LEAD = 5.0  # nats by which the recent weights must have beaten the lasting ones to decide
-_UNLIKELY = 7.0  # a class that is more nats behind adds nothing to the loss
+_BETWEEN_FITS = 3  # samples
+_UNLIKELY = 6.0  # a class that is more nats behind adds nothing to the loss
 
 
 @kernel
@@ -108,11 +109,16 @@ def judge(statistics: Statistics, votes: Floats, label: int, weight: float) -> N
     loss, drifts = _foresee(mix, mix.lasting, classes, label), mix.latest_voter >= 0
     # Where labels come in runs, whatever leans on the last rows wins, and would mislead later.
     shuffled = mix.changes / (0.75 * mix.chance_changes) if mix.chance_changes > 0 else 1.0
-    _add_loss(mix, mix.lasting, classes, label, weight, min(shuffled, 1.0) ** (12 if drifts else 1))
+    trust = min(shuffled, 1.0) ** (12 if drifts else 1)
+    _add_loss(mix, mix.lasting, classes if trust > 1e-4 else 0, label, weight, trust)
     if drifts:
         lead = loss - _foresee(mix, mix.recent, classes, label)
         mix.lead = max(mix.recent.retention * mix.lead + lead, 0.0)
         _add_loss(mix, mix.recent, classes, label, weight, 1.0)
+    for blend in (mix.recent, mix.lasting):
+        if statistics.samples % _BETWEEN_FITS == 0:
+            _fade(blend, blend.retention**_BETWEEN_FITS)
+            solve(blend, 1)
 
 
 @kernel
@@ -138,7 +144,6 @@ def _add_loss(
     """After `_foresee`."""
     votes, chances, expected, excess = mix.by_class, mix.chances, mix.expected, mix.excess
     weights, width = blend.weights, len(blend.weights)
-    _fade(blend, blend.retention)
     for i in range(0, width, LANES):
         store(expected, i, spread(0.0))
     for k in range(classes):
@@ -156,7 +161,6 @@ def _add_loss(
                 add_multiple(blend.curvature[m], trust * weight * share * excess[m], excess, width)
     blend.judged_weight += weight
     blend.judged_count += 1
-    solve(blend, 1)
 
 
 @kernel

@@ -25,11 +25,9 @@ def learn(mixture: Mixture, statistics: Statistics, k: int, weight: float) -> No
         mixture.usual_deviation += news / min(1 + statistics.samples / 8, RESCALE_INTERVAL)
     if statistics.samples < 2 * RESCALE_INTERVAL or takes_turn(statistics.samples):
         adapt_metric(mixture, k)
+    centre, spread, values = mixture.centre, mixture.spread, statistics.sample.values
     for j in range(mixture.numbers.features):  # a feature that starts to vary need not wait
-        offset = _beyond_rounding(
-            statistics.sample.values[j] - mixture.centre[j], mixture.centre[j]
-        )
-        mixture.spread[j] = mixture.spread[j] if mixture.spread[j] else SPREAD * offset
+        spread[j] = spread[j] or SPREAD * _beyond_rounding(values[j] - centre[j], centre[j])
     take_in(mixture, statistics, k, weight, 1.0, mixture.clock)
     mixture.until_rescale -= 1
     if mixture.until_rescale <= 0:
@@ -61,11 +59,8 @@ def take_in(
     """After a search, add a sample or another mixture's component, by Welford's update."""
     components, i, values = mixture.components, mixture.nearest[0], statistics.sample.values
     reserve = int(RESERVED * len(components.labels) / statistics.memories[0].classes)
-    if (
-        components.filled < len(components.labels)
-        or components.labels[i] != k
-        or mixture.held[k] < reserve
-    ):
+    is_full = components.filled == len(components.labels)
+    if not is_full or components.labels[i] != k or mixture.held[k] < reserve:
         i = _make_room(mixture, reserve)
         mixture.held[k] += 1
         components.labels[i], components.counts[i], components.used[i] = k, 0.0, time
@@ -161,12 +156,8 @@ def rescale_mixture(mixture: Mixture) -> None:
 
     The spread comes from the components that lie off the centre, so a rare flag is no huge step.
     """
-    centre, spread, sums, features = (
-        mixture.centre,
-        mixture.spread,
-        mixture.sums,
-        mixture.numbers.features,
-    )
+    centre, spread, sums = mixture.centre, mixture.spread, mixture.sums
+    features = mixture.numbers.features
     count, mass, shift, distance = sums[0], sums[1], sums[2], sums[3]
     for sweep in range(4):
         for j in range(features):
@@ -175,11 +166,8 @@ def rescale_mixture(mixture: Mixture) -> None:
             for j in range(features):
                 offset = _mean(mixture, i, j) - centre[j]
                 present, offset = offset == offset, offset if offset == offset else 0.0
-                weight = (
-                    spread[j] / (abs(offset) + spread[j] / 40)
-                    if (sweep > 1) & (spread[j] > 0)
-                    else 1.0
-                )
+                robust = (sweep > 1) & (spread[j] > 0)
+                weight = spread[j] / (abs(offset) + spread[j] / 40) if robust else 1.0
                 count[j] += present & ((sweep < 3) | (abs(offset) > spread[j] / 50))
                 mass[j] += weight * present
                 shift[j] += weight * offset

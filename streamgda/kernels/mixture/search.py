@@ -32,10 +32,8 @@ def search(mixture: Mixture, statistics: Statistics) -> bool:
     """Find the sample's neighbours. False if the last search has found them already."""
     numbers, categories, moved = mixture.numbers, mixture.categories, 0
     values, codes = statistics.sample.values, statistics.categories.codes
-    numbers.features, categories.features = (
-        statistics.sample.features,
-        statistics.categories.features,
-    )
+    numbers.features = statistics.sample.features
+    categories.features = statistics.categories.features
     for j in range(numbers.features):
         moved += _ask(numbers, j, position(values[j], mixture.centre[j], mixture.spread[j]))
     for f in range(categories.features):
@@ -51,9 +49,7 @@ def search(mixture: Mixture, statistics: Statistics) -> bool:
         distances[i] = base
     _add_distances(numbers, size, distances, base)
     _add_distances(categories, size, distances, base)
-    for i in range(size):
-        distances[i] -= base
-    _select(mixture, size)
+    _select(mixture, size, base)
     return True
 
 
@@ -96,14 +92,10 @@ def _part(term: Term, i: int) -> np.float32:
 
 
 @kernel
-def _select(mixture: Mixture, size: int) -> None:
+def _select(mixture: Mixture, size: int, base: np.float32) -> None:
     """Rank the nearest of each group. Unlike a heap, this has no branch to mispredict."""
-    keys, distances, nearest, index_bits = (
-        mixture.keys,
-        mixture.distances,
-        mixture.nearest,
-        GROUPS - 1,
-    )
+    keys, distances, nearest = mixture.keys, mixture.distances, mixture.nearest
+    index_bits = GROUPS - 1
     while index_bits < size - 1:
         index_bits = 2 * index_bits + 1
     for g in range(GROUPS):
@@ -111,7 +103,7 @@ def _select(mixture: Mixture, size: int) -> None:
     for start in range(0, size, GROUPS):
         for g in range(min(GROUPS, size - start)):
             # Positive floats sort as their bits do, and the last bits can carry the index.
-            bits = np.float32(distances[start + g]).view(np.int32)
+            bits = np.float32(distances[start + g] - base).view(np.int32)
             keys[g] = min(keys[g], np.int32(bits & ~index_bits | start + g))
     for g in range(min(GROUPS, size)):
         rank = np.int32(0)
@@ -119,10 +111,9 @@ def _select(mixture: Mixture, size: int) -> None:
             rank = np.int32(rank + (keys[other] < keys[g]))
         nearest[rank] = keys[g] & index_bits
     mixture.found = found = min(size, NEIGHBOURS)
+    softening = SOFTENING * (distances[nearest[max(found - 1, 0)]] - base) + 1e-30
     for a in range(found):
-        mixture.lengths[a] = (
-            distances[nearest[a]] + SOFTENING * distances[nearest[found - 1]] + 1e-30
-        )
+        mixture.lengths[a] = (distances[nearest[a]] - base) + softening
 
 
 @kernel

@@ -176,12 +176,13 @@ def lay_out(recipe: Recipe, room: Sizes) -> Layout:
             memories[member.memory] = _add_memory(layout, recipe, member, row)
         gaussians.append(_add_gaussian(layout, recipe, member, room, memories))
     deciding = recipe.costs or recipe.has_thresholds
-    mixtures = [
-        _add_mixture(layout, recipe, one)
-        for one in recipe.members
-        if isinstance(one, MixtureRecipe)
-    ]
-    bins = [_add_bins(layout, recipe, one) for one in recipe.members if isinstance(one, BinsRecipe)]
+    mixtures, bins = [], []
+    for one in recipe.members:
+        if isinstance(one, MixtureRecipe):
+            mixtures.append(_add_mixture(layout, recipe, one))
+        elif isinstance(one, BinsRecipe):
+            voter, cost = recipe.voter(one), one.largest_cost
+            bins.append(layout.add(Bins, "bins", {"b": BINS + 2}, voter=voter, largest_cost=cost))
     layout.add(
         state.Statistics,
         "model",
@@ -281,18 +282,9 @@ def _add_mixture(layout: Layout, recipe: Recipe, member: MixtureRecipe) -> int:
     )
 
 
-def _add_bins(layout: Layout, recipe: Recipe, member: BinsRecipe) -> int:
-    axes = {"b": BINS + 2}
-    return layout.add(
-        Bins, "bins", axes, voter=recipe.voter(member), largest_cost=member.largest_cost
-    )
-
-
 def _add_mix(layout: Layout, recipe: Recipe, room: Sizes) -> int:
-    latest = recipe.voter(LatestLabels())
-    waiting = (
-        _WAITING_CELLS // (recipe.voters * room.classes) if latest >= 0 and room.classes else 0
-    )
+    latest, cells = recipe.voter(LatestLabels()), recipe.voters * room.classes
+    waiting = _WAITING_CELLS // cells if latest >= 0 and cells else 0
     return layout.add(
         state.Mix,
         "mix",

@@ -22,7 +22,7 @@ def join_mix(ours: Mix, theirs: Mix, classes: Match) -> None:
         blend.pull[:] += other.pull
         blend.judged_weight += other.judged_weight
         blend.judged_count += other.judged_count
-    ours.lead += theirs.lead
+    ours.lead = max(ours.lead, theirs.lead)
     ours.changes += theirs.changes
     ours.chance_changes += theirs.chance_changes
     ours.latest[classes.ours] += theirs.latest[classes.theirs]
