@@ -15,7 +15,6 @@ from streamgda.kernels.mixture.learning import (
     derive,
     rescale_mixture,
     take_in,
-    takes_turn,
 )
 from streamgda.kernels.mixture.search import search
 from streamgda.kernels.mixture.state import Components
@@ -176,8 +175,7 @@ def join_components(statistics: Statistics, other: Components) -> None:
         for f in range(statistics.categories.features):
             statistics.categories.codes[f] = other.codes[i, f]
         search(mixture, statistics)
-        if takes_turn(i):
-            adapt_metric(mixture, other.labels[i])
+        adapt_metric(mixture, other.labels[i])
         take_in(
             mixture, statistics, other.labels[i], other.weights[i], other.counts[i], other.used[i]
         )

@@ -23,7 +23,9 @@ def learn(mixture: Mixture, statistics: Statistics, k: int, weight: float) -> No
     if statistics.mix.latest_voter < 0:  # only a model of its own needs this, for its novelty
         news = deviation(mixture, statistics.sample.values) - mixture.usual_deviation
         mixture.usual_deviation += news / min(1 + statistics.samples / 8, RESCALE_INTERVAL)
-    if statistics.samples < 2 * RESCALE_INTERVAL or takes_turn(statistics.samples):
+    # The metric moves slowly, so after the first samples a scattered quarter of them will do.
+    step = statistics.samples
+    if step < 2 * RESCALE_INTERVAL or (step * 0x9E3779B1) >> 30 & 3 == 0:
         adapt_metric(mixture, k)
     centre, spread, values = mixture.centre, mixture.spread, statistics.sample.values
     for j in range(mixture.numbers.features):  # a feature that starts to vary need not wait
@@ -34,12 +36,6 @@ def learn(mixture: Mixture, statistics: Statistics, k: int, weight: float) -> No
         mixture.rescale_interval = min(1 + mixture.rescale_interval * 3 // 2, RESCALE_INTERVAL)
         mixture.until_rescale = mixture.rescale_interval
         rescale_mixture(mixture)
-
-
-@kernel
-def takes_turn(step: int) -> bool:
-    """The metric moves slowly, so a scattered quarter of the steps will do."""
-    return (step * 0x9E3779B1) >> 30 & 3 == 0
 
 
 @kernel
