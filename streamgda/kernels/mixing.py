@@ -22,6 +22,7 @@ LATEST_VOTE = 4.0
 CAUTION = 10.0
 CLEAR_LEAD = 5.0  # nats by which the recent weights must have beaten the lasting ones to decide
 _BETWEEN_FITS = 3  # samples
+_SURPRISE = 2.0  # after a greater loss, the recent weights are fitted at once
 _UNLIKELY = 6.0  # a class that is more nats behind adds nothing to the loss
 
 
@@ -115,6 +116,7 @@ def judge(statistics: Statistics, votes: Floats, label: int, weight: float) -> N
         lead = loss - _foresee(mix, mix.recent, classes, label)
         mix.lead = max(mix.recent.retention * mix.lead + lead, 0.0)
         _add_loss(mix, mix.recent, classes, label, weight, 1.0)
+        solve(mix.recent, 2 * (loss > _SURPRISE))
     for blend in (mix.recent, mix.lasting):
         if statistics.samples % _BETWEEN_FITS == 0:
             _fade(blend, blend.retention**_BETWEEN_FITS)

@@ -4,9 +4,12 @@ import math
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamgda import AdaptiveGDA, replay
+from tests import datasets
 from tests.kafka.broker import free_ports
 from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of, wait_until
 
@@ -133,3 +136,18 @@ def test_a_group_that_only_predicts_follows_one_that_only_learns(kafka):
     kafka.send(labelled(7, seed=3))
     summary = kafka.consume(*follow)
     assert (summary["events"], summary["learned"]) == (7, 0)
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+def test_four_partitions_export_a_mix_as_accurate_as_replays(kafka):
+    rows = datasets.samples("letter")
+    seen, (unseen, truth) = rows[:16_000], zip(*rows[16_000:], strict=True)
+    kafka.create(4)
+    kafka.send([x | {"label": y} for x, y in seen])
+    kafka.consume("--model", "adaptive")
+    replay(seen, replayed := AdaptiveGDA())
+    exported, whole = (
+        np.mean(np.array(model.predict_many(unseen)) == truth)
+        for model in (kafka.export(), replayed)
+    )
+    assert exported > whole - 0.01 > 0.9

@@ -13,7 +13,7 @@ import pytest
 
 from streamgda import LDA, QDA, load
 from streamgda.errors import ModelFileError
-from streamgda.models.catalogue import from_bytes
+from streamgda.models.catalogue import MODELS, from_bytes
 from streamgda.models.core import storage
 from tests.datasets import ROOT, as_dicts, clouds
 from tests.models.support import all_models, assert_same_answers, one_feature, taught, with_gaps
@@ -117,10 +117,14 @@ def test_contents_that_do_not_fit_together_are_refused(change):
         from_bytes(sealed(document | change))
 
 
-@pytest.mark.parametrize("name", ["lda", "qda", "nb", "adaptive"])
-def test_stored_samples_of_format_1_open_whole(name):
-    model = from_bytes((SAMPLES / f"model-v1-{name}.gda").read_bytes())
-    expected = json.loads((SAMPLES / "model-v1.json").read_text())[name]
+@pytest.mark.parametrize(
+    ("version", "name"), [(v, name) for v in (1, 2) for name in MODELS if (v, name) != (1, "mda")]
+)
+def test_stored_samples_open_whole(version, name):
+    model = from_bytes((SAMPLES / f"model-v{version}-{name}.gda").read_bytes())
+    expected = json.loads((SAMPLES / f"model-v{version}.json").read_text())[name]
     assert model.counts == pytest.approx(expected["counts"])
     for query, probabilities in expected["answers"]:
-        assert model.predict_proba_one(query) == pytest.approx(probabilities, abs=1e-9)
+        assert model.predict_proba_one(query) == pytest.approx(
+            probabilities, abs=1e-9 if version == 1 else 1e-6
+        )
