@@ -75,11 +75,11 @@ def accuracy():
     show("CPU time of a predict and a learn, in the same runs", header, with_mean(rows))
 
 
-def late_labels():
+def delayed_accuracy():
     entrants = {"River's forest": peers.river_forest, "regression": peers.regression}
     entrants |= {kind.__name__: partial(ours, kind) for kind in OURS}
     results = measure({title: partial(run, delay=DELAY) for title, run in entrants.items()})
     show_accuracy(f"Accuracy with labels {DELAY} events late", results)
 
 
-PARTS = [accuracy, late_labels]
+PARTS = [accuracy, delayed_accuracy]

@@ -86,12 +86,14 @@ def test_it_is_calibrated_on_embeddings_with_many_classes():
     assert -mixed.predict_log_proba_many(matrix[~seen])[truth].mean() < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["letter", "satimage", "covertype", "phishing", "segments"])
 def test_it_loses_little_where_nothing_drifts(name):
     best = max(accuracy(kind, name) for kind in (LDA, QDA, NaiveBayes))
     assert accuracy(AdaptiveGDA, name) >= best - 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*NUMERIC_STREAMS, "adult", "phishing", "segments"])
 def test_late_labels_do_not_mislead_it(name):
     best = max(accuracy(kind, name, 200) for kind in (LDA, QDA))
@@ -207,6 +209,7 @@ def runs_of_labels(size):
     return np.c_[rng.normal(size=(size, 3)) + 0.7 * labels[:, None], np.arange(size)], labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [lambda: runs_of_labels(45_000), lambda: arrays("elec2")])
 def test_a_model_that_has_stopped_learning_does_not_lean_on_its_last_labels(data):
     (matrix, labels), mixed, linear = data(), AdaptiveGDA(), LDA()
