@@ -294,7 +294,7 @@ def test_every_good_sample_with_a_good_label_is_learnt_once(seed):
 
 def test_a_wrong_timestamp_that_has_left_delays_no_wait_however_the_batches_fall():
     """The sample from the future is at the front when it is joined."""
-    times = [10**12 + 1000 * n for n in range(48)]
+    times = [10**12 + n + 100_000 * (n > 32) for n in range(48)]
     times[30] *= 2
     values = [record({"x": n}, key=n, time=time) for n, time in enumerate(times)]
     values.insert(46, record({"label": "a"}, key=30, time=times[45]))
