@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -110,14 +111,16 @@ class Monitor:
             for part in self._parts()
         ]
         stored = self.events, alarms, self._rises, parts
-        return msgspec.msgpack.encode(stored, enc_hook=_store_array)
+        return zlib.compress(msgspec.msgpack.encode(stored, enc_hook=_store_array), 1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Monitor:
         monitor = cls()
         try:
-            stored = msgspec.msgpack.decode(data, type=_Stored, ext_hook=_load_array)
-        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            stored = msgspec.msgpack.decode(
+                zlib.decompress(data), type=_Stored, ext_hook=_load_array
+            )
+        except (msgspec.DecodeError, zlib.error, ValueError, TypeError) as error:
             raise ModelFileError(f"a stored monitor is damaged: {error}") from None
         monitor.events, monitor._alarms, monitor._rises, parts = stored
         for part, attributes in zip(monitor._parts(), parts, strict=True):

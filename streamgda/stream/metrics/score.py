@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, cast
@@ -179,19 +180,19 @@ class Score:
         for name, metric in self.metrics.items():
             cells = np.flatnonzero(metric.sums).astype("<u4")
             stored[name] = metric.sums.shape, cells.tobytes(), metric.sums.take(cells).tobytes()
-        return msgspec.msgpack.encode((self.classes, stored))
+        return zlib.compress(msgspec.msgpack.encode((self.classes, stored)), 1)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Score:
         """A metric that was not stored starts from nothing."""
         score = cls()
         try:
-            classes, stored = msgspec.msgpack.decode(data, type=_Stored)
+            classes, stored = msgspec.msgpack.decode(zlib.decompress(data), type=_Stored)
             for name in stored.keys() & METRICS.keys():
                 metric, (shape, cells, sums) = score._metrics[name], stored[name]
                 metric.sums = np.zeros(shape, metric.dtype)
                 metric.sums.put(np.frombuffer(cells, "<u4"), np.frombuffer(sums, metric.dtype))
-        except (msgspec.DecodeError, ValueError, IndexError) as error:
+        except (msgspec.DecodeError, zlib.error, ValueError, IndexError) as error:
             raise ModelFileError(f"a stored score is damaged: {error}") from None
         score.classes = hashable(classes)
         return score
