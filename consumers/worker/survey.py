@@ -56,7 +56,7 @@ def _count_labels(processor: Processor, records: list[Record]) -> int:
     partition = processor.new_partition(seeded=True)
     for events in processor.decode(records):
         processor.process(events, partition)
-    processor.check_usable([partition], final=True)
+    processor.diagnosis.check([partition], final=True)
     return partition.counters.labels
 
 

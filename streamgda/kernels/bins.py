@@ -10,7 +10,7 @@ import math
 
 from streamgda.kernels.counts import code_at
 from streamgda.kernels.linalg import softmax
-from streamgda.kernels.mixture.state import BINS, Bins, Metric
+from streamgda.kernels.mixture.state import BINS, Bins, DistanceMetric
 from streamgda.kernels.runtime.language import Floats, kernel, summing
 from streamgda.kernels.state import Categories
 
@@ -18,7 +18,7 @@ STEP, STEP_MEMORY = 0.2, 0.9995
 
 
 @summing
-def score(bins: Bins, numbers: Metric, categories: Categories, classes: int) -> None:
+def score(bins: Bins, numbers: DistanceMetric, categories: Categories, classes: int) -> None:
     """Set `bins.score` for the positions of the mixture's last search."""
     cells, inputs, scores, bins.scored = bins.cells, bins.inputs, bins.score, classes
     for j in range(numbers.features):

@@ -203,7 +203,7 @@ class Player:
         counters, target = partition.counters, self.fields.target
         if not counters.events:
             raise UnusableStreamError("there are no events to read")
-        processor.check_usable([partition], final=True)
+        processor.diagnosis.check([partition], final=True)
         if not self.learn:
             return
         processor.diagnosis.conclude(partition, target in declared(self.models.values()))

@@ -10,6 +10,7 @@ from streamgda.stream.metrics import Score
 
 _MOST_CLASSES = 60
 _ROOMY_CLASSES = 12
+_RECALLS = np.array([*range(10, 100, 10), 95, 98, 100])  # in percent
 
 
 def table(kind: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
@@ -25,7 +26,7 @@ def per_class(name: str, score: Score) -> Markup:
 
 
 def thresholds(name: str, score: Score, label: Hashable) -> Markup:
-    """The highest thresholds that reach each tenth of recall."""
+    """The highest thresholds that reach each tenth of recall, and finer steps near the end."""
     least, alerts, hits = score.curve(label)
     rows = (
         (
@@ -33,7 +34,7 @@ def thresholds(name: str, score: Score, label: Hashable) -> Markup:
             *(f"{count:,}" for count in (alerts[n], hits[n], alerts[n] - hits[n])),
             *(f"{hits[n] / whole:.1%}" for whole in (alerts[n], hits[-1])),
         )
-        for n in np.unique(np.searchsorted(hits, hits[-1] * np.arange(1, 11) / 10))
+        for n in np.unique(np.searchsorted(hits, hits[-1] * _RECALLS / 100))
     )
     header = ["threshold", "alerts", "right", "false", "precision", "recall"]
     return tag("div", tag("h3", name), table("figures", header, rows))

@@ -64,7 +64,8 @@ class Diagnosis:
                 self._first_bad_label = self._first_bad_label or reject
                 self._bad_labels += 1
 
-    def check(self, partitions: Sequence[Partition], final: bool) -> None:
+    def check(self, partitions: Sequence[Partition], final: bool = False) -> None:
+        """Raise if the events so far, or with `final` all there are, were of no use."""
         total = sum((partition.counters for partition in partitions), Counters())
         if self._not_a_class and all(p.guard.is_young for p in partitions if p.guard.classes):
             raise LimitError(self._not_a_class.reason)

@@ -155,10 +155,6 @@ class Processor:
             yield self.process(next(self.decoder.decode([])), partition, last=True)
         partition.counters.never_labelled = waiting
 
-    def check_usable(self, partitions: Sequence[Partition], final: bool = False) -> None:
-        """Raise if the events so far, or with `final` all there are, were of no use."""
-        self.diagnosis.check(partitions, final)
-
     def _prepare(self, partition: Partition) -> int:
         """Bring the partition in line with the models. Return the number of the default label."""
         classes, target = partition.classes, self.fields.target

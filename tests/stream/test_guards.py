@@ -131,7 +131,7 @@ def test_a_replay_that_can_learn_nothing_says_why(event, target, message):
 def test_a_live_stream_is_given_up_only_when_it_is_hopeless():
     def check(values, final=False):
         done = run(values)
-        done.processor.check_usable([done.partition], final)
+        done.processor.diagnosis.check([done.partition], final)
 
     check([b"junk"] * 999)
     check([*labelled(samples(1)), *[b"junk"] * 2000])

@@ -178,9 +178,9 @@ def test_a_live_processor_rejects_a_quantity_and_gives_its_verdict_when_asked():
     done = run([{"x": 1, "label": n + 0.5} for n in range(200)], live=True)
     assert (done.counters.learned, done.counters.reasons) == (24, {"not_a_class": 176})
     with pytest.raises(LimitError, match="is a quantity"):
-        done.processor.check_usable([done.partition])
+        done.processor.diagnosis.check([done.partition])
     done.feed(records(labelled(samples(900))))
-    done.processor.check_usable([done.partition])
+    done.processor.diagnosis.check([done.partition])
 
 
 def test_a_live_processor_rejects_what_a_model_has_no_room_for():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.mixture.search import deviation, position, remaining
-from streamgda.kernels.mixture.state import Metric, Mixture
+from streamgda.kernels.mixture.state import DistanceMetric, Mixture
 from streamgda.kernels.runtime.language import kernel, summing
 from streamgda.kernels.state import Statistics
 
@@ -120,7 +120,7 @@ def adapt_metric(mixture: Mixture, k: int) -> None:
 
 
 @summing
-def _measure_slopes(mixture: Mixture, metric: Metric) -> tuple[float, int]:
+def _measure_slopes(mixture: Mixture, metric: DistanceMetric) -> tuple[float, int]:
     """Set the slope in each log weight. Returns the sum and count of their recent squares."""
     slopes, squares, count = metric.slopes, 0.0, 0
     for j in range(metric.features):
@@ -139,7 +139,7 @@ def _measure_slopes(mixture: Mixture, metric: Metric) -> tuple[float, int]:
 
 
 @kernel
-def _step(metric: Metric, caution: float) -> None:
+def _step(metric: DistanceMetric, caution: float) -> None:
     for j in range(metric.features):
         step = STEP * metric.slopes[j] / math.sqrt(metric.squared_slopes[j] + caution)
         weight = metric.weights[j] * (2 + step) / (2 - step)  # times exp(step), nearly

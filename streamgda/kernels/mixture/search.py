@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from streamgda.kernels.linalg import nearest_power_of_two
-from streamgda.kernels.mixture.state import GROUPS, NEIGHBOURS, Metric, Mixture, Singles
+from streamgda.kernels.mixture.state import GROUPS, NEIGHBOURS, DistanceMetric, Mixture, Singles
 from streamgda.kernels.runtime.language import Floats, kernel, summing
 from streamgda.kernels.state import Statistics
 
@@ -54,7 +54,7 @@ def search(mixture: Mixture, statistics: Statistics) -> bool:
 
 
 @summing
-def _reach(metric: Metric) -> float:
+def _reach(metric: DistanceMetric) -> float:
     total = 0.0
     for j in range(metric.features):
         total += metric.weights[j] if metric.query[j] == metric.query[j] else 0.0
@@ -62,14 +62,14 @@ def _reach(metric: Metric) -> float:
 
 
 @kernel
-def _ask(metric: Metric, j: int, value: float) -> int:
+def _ask(metric: DistanceMetric, j: int, value: float) -> int:
     now, then = np.float32(value), metric.query[j]
     metric.query[j] = now
     return int((now != then) & ((now == now) | (then == then)))
 
 
 @kernel
-def _add_distances(metric: Metric, size: int, distances: Singles, base: np.float32) -> None:
+def _add_distances(metric: DistanceMetric, size: int, distances: Singles, base: np.float32) -> None:
     for j in range(0, metric.features, 4):
         a, b = _term(metric, j, base), _term(metric, j + 1, base)
         c, d = _term(metric, j + 2, base), _term(metric, j + 3, base)
@@ -78,7 +78,7 @@ def _add_distances(metric: Metric, size: int, distances: Singles, base: np.float
 
 
 @kernel
-def _term(metric: Metric, j: int, base: np.float32) -> Term:
+def _term(metric: DistanceMetric, j: int, base: np.float32) -> Term:
     if j < metric.features and metric.query[j] == metric.query[j]:
         return metric.positions[j], metric.query[j], np.float32(base + metric.weights[j]) - base
     return metric.positions[0], np.float32(0), np.float32(0)

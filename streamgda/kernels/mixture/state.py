@@ -24,7 +24,7 @@ class Components(Struct):
     codes: Integers = array("nf", np.int64, "stored", blank=-1)
 
 
-class Metric(Struct):
+class DistanceMetric(Struct):
     """The numbers' or the categories' part of a distance: weighted differences of at most 1."""
 
     features: int = number(int)
@@ -37,8 +37,8 @@ class Metric(Struct):
 
 class Mixture(Struct):
     components: Components = link(Components)
-    numbers: Metric = link(Metric)
-    categories: Metric = link(Metric)
+    numbers: DistanceMetric = link(DistanceMetric)
+    categories: DistanceMetric = link(DistanceMetric)
     voter: int = constant(int)  # the first of its votes
     votes: int = constant(int)
     half_life: float = constant(float)

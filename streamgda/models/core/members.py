@@ -14,7 +14,7 @@ import msgspec
 from streamgda.data.limits import MAX_FEATURES, MAX_WORDS_A_SAMPLE
 from streamgda.kernels import state
 from streamgda.kernels.linalg import padded
-from streamgda.kernels.mixture.state import BINS, GROUPS, Bins, Components, Metric, Mixture
+from streamgda.kernels.mixture.state import BINS, GROUPS, Bins, Components, DistanceMetric, Mixture
 from streamgda.kernels.runtime.language import LANES
 from streamgda.kernels.runtime.structs import Layout
 from streamgda.kernels.state import AUTOMATIC, DIAGONAL, PER_CLASS, POOLED
@@ -273,8 +273,8 @@ def _add_mixture(layout: Layout, recipe: Recipe, member: MixtureRecipe) -> int:
         "mixture",
         axes,
         components=layout.add(Components, "mixture.components", axes),
-        numbers=layout.add(Metric, "mixture.numbers", axes),
-        categories=layout.add(Metric, "mixture.categories", {**axes, "d": "f"}),
+        numbers=layout.add(DistanceMetric, "mixture.numbers", axes),
+        categories=layout.add(DistanceMetric, "mixture.categories", {**axes, "d": "f"}),
         voter=recipe.voter(member),
         votes=sum(voter.member == member for voter in voters_of(recipe.members)),
         half_life=member.half_life or math.inf,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamgda.kernels import upkeep
-from streamgda.kernels.mixture.state import Bins, Components, Metric
+from streamgda.kernels.mixture.state import Bins, Components, DistanceMetric
 from streamgda.kernels.runtime.language import Integers
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import Mix, Statistics
@@ -75,7 +75,9 @@ def join_mixture(
     upkeep.join_components(arena, table)
 
 
-def _join_metric(ours: Metric, theirs: Metric, features: Match, share: float) -> None:
+def _join_metric(
+    ours: DistanceMetric, theirs: DistanceMetric, features: Match, share: float
+) -> None:
     into, out_of = features
     ours.weights[into] *= (theirs.weights[out_of] / ours.weights[into]) ** share
     ours.squared_slopes[into] += theirs.squared_slopes[out_of]
