@@ -82,7 +82,7 @@ def memory():
     rows = []
     for kind, features, classes in SHAPES:
         data = clouds(2 * classes, features, classes)
-        learn_and_predict(kind, *clouds(4, 100, 2))  # loads the kernels
+        learn_and_predict(kind, *data)  # loads the kernels, and the layouts that models share
         tracemalloc.start()
         model = learn_and_predict(kind, *data)
         held, needed = tracemalloc.get_traced_memory()[0], statistics_bytes(kind, features, classes)
