@@ -66,6 +66,8 @@ class Table:
                 numbers[name] = rule.blank(plain)
                 continue
             found, coded = _read_distinct(name, column, rule, reasons)
+            if found is not None and rule.sparse:  # text leaves the number absent
+                found[coded.codes != MISSING] = 0.0
             if found is not None or not coded.values:
                 numbers[name] = np.full(size, np.nan) if found is None else found
             if coded.values:

@@ -100,7 +100,9 @@ def _read_dict(binding: Binding, x: int, learning: bool) -> bool:
                     return False
             elif not _read_category(binding, entry, value):
                 return False
-            number = math.nan
+            f = (entry >> 2 * FIELD_BITS) - 1  # text leaves a sparse feature's number at zero
+            absent = statistics.sparse and f >= 0 and statistics.categories.codes[f] >= 0
+            number = 0.0 if absent else math.nan
         if slot >= 0:
             values[slot] = number
         elif not entry:

@@ -227,3 +227,12 @@ def test_codes_and_dates_have_one_spelling():
     for code, value in zip(["12e456", "1E3", "10E2", "1e+03"], days, strict=True):
         model.learn_one({"code": code, "day": value}, 0)
     assert model.categories == {"code": ["12e456", "1E3", "10E2", "1e+03"], "day": ["2020-01-02"]}
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+@pytest.mark.parametrize("order", [1, -1])
+def test_text_leaves_a_sparse_features_number_at_zero_in_any_order(order):
+    rows = [{"u": "a"}, {"u": "a"}, {"u": 4}, {"u": 8}][::order]
+    by_row, by_batch = taught(NaiveBayes(sparse=True), rows, "kkkk"), NaiveBayes(sparse=True)
+    by_batch.learn_many(rows, list("kkkk"))
+    assert by_row.means["k"].tolist() == by_batch.means["k"].tolist() == [3]

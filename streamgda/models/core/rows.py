@@ -96,8 +96,8 @@ def _load(state: ModelState, sample: Mapping[Hashable, Any]) -> None:
     codes = [MISSING] * len(schema.categorical)
     word_codes: list[int] = []
     for name, value in sample.items():
-        if name in numeric:
-            numbers[numeric[name]] = value if type(value) is float else math.nan
+        if name in numeric and (value is None or type(value) is float):  # text leaves it absent
+            numbers[numeric[name]] = math.nan if value is None else value
         if (
             value is not None
             and type(value) is not float
