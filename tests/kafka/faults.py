@@ -64,13 +64,20 @@ class Traffic:
         self.bad_labels += 1
 
     def finish(self):
-        """Send the last labels, and then samples so much later that every other wait has ended."""
+        """Send the last labels, and end every wait. Returns further samples that must be learnt.
+
+        A wrong timestamp beside a gap counts as after it, so it takes a second gap to end its wait.
+        """
         for _ in range(LONGEST_DELAY):
             self.turn([])
-        if self.keyed_apart:
+        if not self.keyed_apart:
+            return []
+        first, second = (labelled(100 * PARTITIONS, seed) for seed in (10**6, 10**6 + 1))
+        for wave in (first, second):
             self.now += 2 * MAX_WAIT * MINUTE
-            later = [*map(sample_of, labelled(100 * PARTITIONS, seed=10**6))]
-            self._send(self.kafka.topic, later, [])
+            for start in range(0, len(wave), 100):  # too few at a time to get wrong timestamps
+                self._send(self.kafka.topic, [*map(sample_of, wave[start : start + 100])], [])
+        return [event | {"label": DEFAULT} for event in first]
 
     def _send(self, topic, good, bad):
         records = list(good)
@@ -186,12 +193,12 @@ def survive_faults(kafka, samples, faults, workers, seed, keyed_apart=False):
         time.sleep(rng.uniform(0, 0.3))
         print(f"fault {turn + 1}: {fault}", flush=True)
         getattr(group, fault)()
-    traffic.finish()
+    events += traffic.finish()
     summary = group.finish()
     model = kafka.export()
     assert_learnt(model, events)
     assert (model.regularization, list(summary["models"])) == (2, ["qda", "lda"])
-    assert summary["learned"] == samples
+    assert summary["learned"] == len(events)
     return _check_outputs(kafka, traffic)
 
 
