@@ -1,6 +1,7 @@
 """Topics, commands and workers on a real broker, for tests and benchmarks."""
 
 import contextlib
+import gc
 import io
 import json
 import secrets
@@ -119,6 +120,8 @@ def run_command(*arguments):
             cli.main()
         except SystemExit as stopped:
             code = stopped.code
+        finally:
+            gc.unfreeze()  # a command takes its process to be ending
     message = f"{code}\n" if isinstance(code, str) else ""
     return Outcome(bool(code), out.getvalue(), err.getvalue() + message)
 

@@ -207,6 +207,7 @@ class Consumer:
     def close(self) -> None:
         with contextlib.suppress(KafkaException):
             self._consumer.close()
+        del self._consumer  # it holds some of the process's 1,024 thread keys until it is freed
 
 
 class Producer:
@@ -279,3 +280,4 @@ class Producer:
             self._producer.purge()
             self._producer.flush(1)
             self._producer.close()
+        del self._producer

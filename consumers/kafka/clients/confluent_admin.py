@@ -118,3 +118,4 @@ class Admin:
 
     def close(self) -> None:
         self._client.__exit__(None, None, None)
+        del self._client  # it holds some of the process's 1,024 thread keys until it is freed
