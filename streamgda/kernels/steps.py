@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.kernels.linalg import softmax
-from streamgda.kernels.mixing import judge
+from streamgda.kernels.mixing import follows_drift, judge
 from streamgda.kernels.runtime.language import Floats, Integers, kernel
 from streamgda.kernels.runtime.library import Entry
 from streamgda.kernels.runtime.structs import Struct, array, constant
@@ -99,6 +99,8 @@ def run_steps(statistics: Statistics, rows: Rows, schedule: Schedule) -> None:
                 judge(statistics, statistics.mix.votes, label, weight)
             learn(statistics, label, weight)
             loaded = -1
+    if schedule.wanted == LABELS and not schedule.predict[0]:  # after `learn_many`, learning pauses
+        statistics.mix.settled |= follows_drift(statistics.mix)
 
 
 @kernel

@@ -102,11 +102,6 @@ class AdaptiveGDA(Model):
         """
         self._state.locked(_settle)
 
-    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn every row in order, and then `settle`. On an error, nothing is learnt."""
-        super().learn_many(X, y, w)
-        self.settle()
-
     def forecast_one(self, x: Features) -> Forecast:
         """Probabilities to hand back to `learn_one` with a label that comes late."""
         answer = self._state.locked(rows.predict, x)
