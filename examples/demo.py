@@ -1,4 +1,4 @@
-"""Replay a real stream through all four models: `make demo`."""
+"""Replay a real stream through every model: `make demo`."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from examples.segments import write_segments
 
 
 def main() -> None:
-    models = ["--model=lda", "--model=qda", "--model=nb", "--model=adaptive"]
+    models = [f"--model={kind}" for kind in ("lda", "qda", "nb", "mda", "adaptive")]
     arguments = ["replay", "segments.csv", "--target=segment", *models]
     with tempfile.TemporaryDirectory() as folder:
         rows = write_segments(Path(folder, "segments.csv"))

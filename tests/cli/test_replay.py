@@ -173,7 +173,7 @@ def test_the_demo_shows_every_models_accuracy():
     out = subprocess.check_output([sys.executable, datasets.ROOT / "examples/demo.py"], text=True)
     rows = [line.split() for line in out[out.index("Results") :].splitlines()]
     accuracy = {row[0]: float(row[1][:-1]) for row in rows if row[1:] and row[1].endswith("%")}
-    assert list(accuracy) == ["lda", "qda", "nb", "adaptive"]
+    assert list(accuracy) == ["lda", "qda", "nb", "mda", "adaptive"]
     assert min(accuracy.values()) > 70
 
 
