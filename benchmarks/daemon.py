@@ -96,13 +96,13 @@ def quix_python():
 
 @on_a_broker
 def throughput(kafka, size=MANY):
-    title = f"Records per CPU second on {size:,} of {STREAM} (targets: 0.75x the loop, 2x Quix)"
+    title = f"Records per CPU second on {size:,} of {STREAM}"
     _compare(kafka, title, events, size, first=0)
 
 
 @on_a_broker
 def ten_classes(kafka, size=MANY // 2):
-    title = f"Records per CPU second on {size:,} of 16 features and 10 classes (target: 3x Quix)"
+    title = f"Records per CPU second on {size:,} of 16 features and 10 classes"
     _compare(kafka, title, clouds, size, first=2)
 
 
@@ -162,7 +162,7 @@ def latency(kafka, seconds=30, rate=1000):
         worker.stop()
         rows.append([client, *(f"{np.percentile(delays, p):.1f}" for p in (50, 99, 100))])
     title = f"Milliseconds from event to prediction, {rate:,} a second for {seconds} s"
-    show(f"{title} (target: p99 under 50)", ["client", "median", "p99", "longest"], rows)
+    show(f"{title}", ["client", "median", "p99", "longest"], rows)
 
 
 def _delays(kafka, name, count, rate):

@@ -25,7 +25,7 @@ def formats(kafka, size=200_000):
             few, many = (_seconds(kafka, pairs, count, url) for count in (FEW, size))
             rates[format] = (size - FEW) / (many - few)
     rows = [[name, f"{rate:,.0f}", rate / rates["plain JSON"]] for name, rate in rates.items()]
-    title = f"Records per CPU second on {size:,} payments (target for Avro: 0.5x plain JSON)"
+    title = f"Records per CPU second on {size:,} payments"
     show(title, ["values", "running", "÷ plain JSON"], rows)
 
 
