@@ -197,7 +197,7 @@ def scaling(kafka, size=MANY):
         (few_two, _), (two, _) = (_shared_run(kafka, client, 2, n) for n in (FEW, size))
         costs = [f"{cpu / (size - FEW) * 1e6:.1f}" for cpu in (one - few, two - few_two)]
         rows.append([client, *costs, f"{memory:.0f}"])
-    title = f"CPU µs a record on 4 partitions of {STREAM} (target for memory: under 400 MB)"
+    title = f"CPU µs a record on 4 partitions of {STREAM}"
     show(title, ["client", "one worker", "two workers", "one worker's MB"], rows)
 
 
