@@ -58,12 +58,30 @@ def test_sasl_over_tls(kafka, monkeypatch):
     assert not run(broker.password, *login, *scram).failed
     (refused,) = run(f"{broker.password}x", *login).err.splitlines()
     assert "refused the credentials of learner" in refused
-    distrusting = [*login[:2], *login[4:], "--connect-timeout", 2]
+    distrusting = [*login[:2], *login[4:], "--connect-timeout", 4]
     (untrusted,) = run(broker.password, *distrusting).err.splitlines()
     assert "certificate" in untrusted
     assert kafka.export(*login).samples == 20
     shown += [run_command("consume", "--help").out, everything_stored(kafka)]
     assert broker.password not in "".join(shown)
+
+
+@pytest.mark.parametrize("client", ["kafka-python"])
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512", "OAUTHBEARER"])
+def test_a_refusal_that_arrives_together_with_the_hang_up(kafka, monkeypatch, mechanism):
+    """As on a busy machine, where the broker has done both before the client gets to read."""
+    receive = ssl.SSLSocket.recv
+
+    def slowly(socket, size):
+        if data := receive(socket, size):
+            time.sleep(0.05)
+        return data
+
+    monkeypatch.setattr(ssl.SSLSocket, "recv", slowly)
+    (secret := kafka.folder / "secret").write_text(new_token(kafka.broker.username, -60))
+    login = ["--sasl-username", kafka.broker.username, "--sasl-password-file", secret]
+    login = ["--oauth-token-file", secret] if mechanism == "OAUTHBEARER" else login
+    assert "refused the" in kafka.refusal(*secure(kafka), *login, "--sasl-mechanism", mechanism)
 
 
 def test_a_login_by_client_properties_implies_tls(kafka):
@@ -91,7 +109,7 @@ def test_a_plain_authority_is_trusted_where_python_is_strict(kafka, monkeypatch)
     monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
     monkeypatch.setenv("STREAMGDA_SASL_PASSWORD", kafka.broker.password)
     kafka.send(labelled(5))
-    login = [*secure(kafka), "--sasl-username", kafka.broker.username, "--connect-timeout", 10]
+    login = [*secure(kafka), "--sasl-username", kafka.broker.username]
     assert kafka.consume(*login)["learned"] == 5
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import kafka
 from kafka import IsolationLevel, KafkaAdminClient, errors
 from kafka.admin import ConfigResource
+from kafka.net.connection import KafkaConnection
 
 from consumers.errors import BrokerError, DeniedError, UnavailableError
 from consumers.kafka.clients import TopicPartition
@@ -19,17 +20,37 @@ from consumers.kafka.connection import Connection
 
 _RETRY_SECONDS = 0.1
 _REFUSALS = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
+_TIMEOUTS = errors.KafkaTimeoutError, errors.RequestTimedOutError, errors.Cancelled
 
 
 class _LastFailure(logging.Handler):
-    """The client reports a failed connection as a timeout, and only logs the cause."""
+    """The client reports a failed connection as a timeout, and only logs the cause.
 
-    cause: Exception | None = None
+    A broker hangs up as soon as it has refused a login, and the client drops an answer that it
+    reads together with the stream's end. So hang-ups in mid-login are a refusal too.
+    """
+
+    cause: object = None
+    refused = False
+    _hang_ups = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        causes = [arg for arg in record.args or () if isinstance(arg, Exception)]
-        if causes and not isinstance(causes[0], errors.KafkaTimeoutError | errors.Cancelled):
-            self.cause = self.cause if isinstance(self.cause, _REFUSALS) else causes[0]
+        arguments = record.args if isinstance(record.args, tuple) else ()
+        error = next((one for one in arguments if isinstance(one, Exception)), None)
+        if self.refused or error is None or isinstance(error, _TIMEOUTS):
+            return
+        self.cause, self.refused = error, isinstance(error, _REFUSALS)
+        if "disconnected" in str(error) and _was_logging_in(arguments[0]):
+            self._hang_ups += 1
+            if self._hang_ups > 1:  # one could be a broker that is shutting down
+                self.cause, self.refused = "it hung up in the middle of each attempt", True
+
+
+def _was_logging_in(link: object) -> bool:
+    """The broker had told its version, which leaves only the login."""
+    if not isinstance(link, KafkaConnection):
+        return False
+    return bool(link.sasl_enabled and link.broker_version and link.init_future.failed())
 
 
 def _log_in(connection: Connection) -> Any:
@@ -42,13 +63,13 @@ def _log_in(connection: Connection) -> Any:
             with contextlib.suppress(errors.KafkaError):
                 patience = {"bootstrap_timeout_ms": min(attempt, left) * 1000}
                 return connect(KafkaAdminClient, connection, patience)
-            if isinstance(failure.cause, _REFUSALS):
+            if failure.refused:
                 break
             time.sleep(_RETRY_SECONDS)
             attempt *= 2
     finally:
         client_log.removeHandler(failure)
-    raise connection.failure(failure.cause, isinstance(failure.cause, _REFUSALS))
+    raise connection.failure(failure.cause, failure.refused)
 
 
 @contextlib.contextmanager
