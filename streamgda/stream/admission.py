@@ -16,10 +16,9 @@ from streamgda.events.events import (
     TOMBSTONE,
     UPDATE,
     Events,
-    Problem,
     read_id,
 )
-from streamgda.stream.guard import EARLIER, Policy
+from streamgda.stream.guard import Policy, Rulings
 from streamgda.stream.partition import Partition
 
 
@@ -29,7 +28,7 @@ def admit(
     policy: Policy,
     last: bool,
     foreign: NDArray[np.bool_] | None,
-) -> tuple[Events, dict[int, Problem]]:
+) -> tuple[Events, Rulings]:
     """A copy of the events in the partition's classes, and why some cannot be used."""
     kinds, codes, counters = events.kinds.copy(), events.labels.copy(), partition.counters
     own = slice(None) if foreign is None else ~foreign
@@ -41,12 +40,12 @@ def admit(
         kinds[foreign & (kinds != LABEL)] = REJECTED
     codes[kinds == REJECTED] = NO_LABEL
     admitted = replace(events, kinds=kinds, labels=codes)
-    problems = partition.guard.admit(admitted, policy, last)
-    for row in problems.keys() - {EARLIER}:
+    rulings = partition.guard.admit(admitted, policy, last)
+    for row in rulings.refused:
         kinds[row], codes[row] = REJECTED, NO_LABEL
-    problems |= events.problems
+    rulings.refused |= events.problems
     if foreign is not None:
-        problems = {n: why for n, why in problems.items() if n == EARLIER or not foreign[n]}
+        rulings.refused = {row: why for row, why in rulings.refused.items() if not foreign[row]}
     numbers = np.array([*map(partition.classes.find, events.classes), NO_LABEL])
     if NO_LABEL in numbers[:-1]:
         used, _ = first_rows(codes, len(events.classes))
@@ -54,7 +53,7 @@ def admit(
     counters.events += len(kinds[own])
     counters.labels += int(np.count_nonzero(codes[own] != NO_LABEL))
     counters.tombstones += int(np.count_nonzero(kinds == TOMBSTONE))
-    return replace(admitted, labels=numbers[codes], classes=partition.classes.labels), problems
+    return replace(admitted, labels=numbers[codes], classes=partition.classes.labels), rulings
 
 
 def _mark_updates(events: Events, kinds: NDArray[np.int8]) -> list[int]:

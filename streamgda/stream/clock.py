@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +15,15 @@ LOOKAHEAD = 10  # wrong timestamps that change nothing, even in a row
 WINDOW = 2 * LOOKAHEAD + 1
 _KEPT = 2 * WINDOW - 2
 _BEFORE_THE_START = [-(2**63), 2**63 - 1] * (_KEPT // 2)  # these leave a median where it is
+
+
+class Correction(NamedTuple):
+    """A timestamp can be judged only by those that follow it."""
+
+    shown_by: int  # which of the new records settles it
+    serial: int  # the number of the record that is judged
+    time: int
+    was_ahead: bool  # then its time falls; otherwise it may only rise
 
 
 @dataclass
@@ -34,33 +45,56 @@ class Clock:
 
     def advance(
         self, stamps: NDArray[np.int64], tolerance: float
-    ) -> tuple[NDArray[np.int64], list[tuple[int, int, int]]]:
-        """The time before these records and after each, and the timestamps that prove wrong.
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_], list[Correction]]:
+        """The time before these records and after each, which of them are behind one of their
+        predecessors and so will be judged, and the corrections that they bring.
 
-        A timestamp can be judged only by those that follow it. So a correction is the serial
-        number of the record that shows it, that of the wrong one, and a better time.
-
-        >>> times, corrections = Clock().advance(np.array([100] * 15 + [9000] + [101] * 20), 5)
-        >>> int(times.max()), corrections
-        (101, [(35, 15, 101)])
+        >>> clock = Clock()
+        >>> clock.skip(np.full(50, 100))
+        >>> times, _, corrections = clock.advance(np.array([9000, 101] + [500] * 20), 5)
+        >>> int(times.max()), [one for one in corrections if one.was_ahead]
+        (500, [Correction(shown_by=20, serial=50, time=101, was_ahead=True)])
         """
         first, both, lag = self.count, np.concatenate([self.recent, stamps]), WINDOW - 1
         self.skip(stamps)
         if (both[1:] >= both[:-1]).all():
-            return both[_KEPT - LOOKAHEAD - 1 : -LOOKAHEAD], []
-        medians = np.partition(sliding_window_view(both, WINDOW), LOOKAHEAD)[:, LOOKAHEAD]
-        medians[: max(0, lag + LOOKAHEAD - first)] = -1
-        now, corrections = medians[lag:], []
-        # One that is too early shows among its neighbours. One that is too late may have begun a
-        # gap, so it must be ahead of both those that came before it and those that follow.
-        latest = np.maximum(now, medians[:-lag])
-        too_early = both[_KEPT - LOOKAHEAD : -LOOKAHEAD] < now - tolerance
-        too_late = both[lag:-lag] > latest + tolerance
-        for wrong, back, better in ((too_early, LOOKAHEAD, now), (too_late, lag, latest)):
-            for serial in (first + np.flatnonzero(wrong)).tolist():
-                if serial >= back:
-                    corrections.append((serial, serial - back, better.item(serial - first)))
-        return medians[lag - 1 :], corrections
+            return both[_KEPT - LOOKAHEAD - 1 : -LOOKAHEAD], np.zeros(len(stamps), bool), []
+        medians = np.partition(sliding_window_view(both, WINDOW), LOOKAHEAD)[lag - 1 :, LOOKAHEAD]
+        medians[: max(0, 1 + LOOKAHEAD - first)] = -1
+        unborn = max(0, _KEPT - first)
+        both[:unborn] = -1
+        latest = sliding_window_view(both[lag:], LOOKAHEAD + 1).max(axis=1)
+        behind = both[_KEPT - LOOKAHEAD :] < latest - tolerance
+        # A stream's first records have no predecessors to show them up, so all are judged.
+        early = behind[: len(stamps)] | (np.arange(first, self.count) < lag)
+        ahead = both[lag:-lag] > medians[1:] + tolerance
+        corrections = []
+        for suspects, back in ((early, LOOKAHEAD), (ahead, lag)):
+            for n in np.flatnonzero(suspects).tolist():
+                if (serial := first + n - back) >= 0:
+                    window = both[max(unborn, _KEPT + n - 2 * back) : _KEPT + n + 1].tolist()
+                    window[:0] = [medians.item(n + 1)] * (2 * back + 1 - len(window))
+                    own, time = window[back], _true_time(window)
+                    time = own if abs(time - own) <= tolerance else time
+                    corrections.append(Correction(n, serial, time, back == lag))
+        return medians, behind[LOOKAHEAD:], corrections
+
+
+def _true_time(stamps: list[int]) -> int:
+    """For the middle record. The longest rising subsequence is taken to be right, and a record
+    outside it gets the next time in it, which ends no wait early.
+
+    >>> _true_time([1, 90, 3, 50, 60]), _true_time([1, 2, 0, 50, 60]), _true_time([1, 2, 90, 4, 5])
+    (3, 50, 4)
+    """
+    middle = len(stamps) // 2
+    # For each length, the least negated time that begins a subsequence so long, and its answer.
+    starts, answers = list[int](), list[int]()
+    for n in reversed(range(len(stamps))):
+        length = bisect_right(starts, -stamps[n])
+        answer = stamps[n] if n >= middle else answers[length - 1] if length else stamps[middle]
+        starts[length : length + 1], answers[length : length + 1] = [-stamps[n]], [answer]
+    return answers[-1]
 
 
 def sorting_times(stamps: Sequence[int], floor: int = -1) -> list[int]:

@@ -16,7 +16,6 @@ from streamgda.events.events import SAMPLE, Events, Problem, presence
 from streamgda.models.base import Model
 
 SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
-EARLIER = -1  # in place of a row: the sample that an earlier batch left in doubt
 NOT_A_CLASS = "not_a_class"
 _ALLOWANCE = 8  # times `max_new`: in one sparse event, or in all dense ones together
 _MANY_FRACTIONS = 24  # more than ratings in half stars have
@@ -35,11 +34,21 @@ class Policy:
 
 
 @dataclass
+class Rulings:
+    """On one batch, by row."""
+
+    refused: dict[int, Problem] = field(default_factory=dict)
+    doubted: list[int] = field(default_factory=list)
+    # Where a doubt ends, with the problem if the sample in doubt is refused.
+    verdicts: dict[int, Problem | None] = field(default_factory=dict)
+
+
+@dataclass
 class Guard:
     """Decides by the partition's own events alone, so batches and workers agree.
 
-    Among a stream's first samples, a wide one passes only if the next is wide too. If its batch
-    ends before the next, it is `doubted`: it is predicted, and must wait to be learnt.
+    Among a stream's first samples, a wide one passes only if the next is wide too. Until the next
+    comes it is in doubt: it is predicted, and must wait to be learnt.
     """
 
     features: set[Hashable] = field(default_factory=set)
@@ -50,29 +59,29 @@ class Guard:
     wide: int = 0  # how many of the first samples were refused for their width
     doubted: tuple[Hashable, ...] = ()  # the new features of the latest sample
 
-    def admit(self, events: Events, policy: Policy, last: bool) -> dict[int, Problem]:
-        """Why some events may not pass."""
+    def admit(self, events: Events, policy: Policy, last: bool) -> Rulings:
         is_sample, labelled = events.kinds == SAMPLE, events.labels != NO_LABEL
-        refused = self._resolve_doubt(events, policy, last) if self.doubted else {}
-        done = 0
+        rulings, done = Rulings(), 0
+        self._end_doubt(events, 0, policy, last, rulings)
         for row, names, label in _novelties(events, self, policy):
             self.samples += int(np.count_nonzero(is_sample[done:row]))
             self.labels += int(np.count_nonzero(labelled[done:row]))
             problem = None if label is None else self._bad_class(label, policy)
             if names and not problem:
-                problem = self._add_features(names, events, row, policy)
+                problem = self._add_features(names, policy)
+                if self.doubted:
+                    rulings.doubted.append(row)
+                    self._end_doubt(events, row + 1, policy, last, rulings)
             if problem:
-                refused[row] = problem
+                rulings.refused[row] = problem
             elif label is not None:
                 self.classes.add(label)
             done = row + bool(problem)
         self.samples += int(np.count_nonzero(is_sample[done:]))
         self.labels += int(np.count_nonzero(labelled[done:]))
-        return refused
+        return rulings
 
-    def _add_features(
-        self, names: list[Hashable], events: Events, row: int, policy: Policy
-    ) -> Problem | None:
+    def _add_features(self, names: list[Hashable], policy: Policy) -> Problem | None:
         assert policy.max_new is not None
         known, first, settled = len(self.features), self.settled_width, self.samples >= SETTLED
         allowance = _ALLOWANCE * policy.max_new
@@ -81,16 +90,12 @@ class Guard:
                 names, f"past the limit of {MAX_FEATURES:,}; use --field or --ignore"
             )
         if len(names) > max(known, allowance if policy.sparse else policy.max_new):
-            if settled:
+            if settled or not self._often_wide(2):
+                self.wide += not settled
                 return self._too_wide(names)
             if not self._often_wide(1):
-                next_is_wide = self._often_wide(2) and _is_wide(events, row + 1, names, policy)
-                if next_is_wide is None:
-                    self.doubted = tuple(names)
-                    return None
-                if not next_is_wide:
-                    self.wide += 1
-                    return self._too_wide(names)
+                self.doubted = tuple(names)
+                return None
         elif settled and not policy.sparse and known + len(names) > 2 * first + allowance:
             return self._too_wide(
                 names,
@@ -105,17 +110,25 @@ class Guard:
         wide = self.wide + more
         return wide >= 2 and 2 * wide >= self.samples
 
-    def _resolve_doubt(self, events: Events, policy: Policy, last: bool) -> dict[int, Problem]:
-        names = list(self.doubted)
-        passes = self.samples == 1 if last else _is_wide(events, 0, names, policy)
-        if passes is None:
-            return {}
-        self.doubted = ()
+    def _end_doubt(
+        self, events: Events, start: int, policy: Policy, last: bool, rulings: Rulings
+    ) -> None:
+        """By the width of the next sample. If none will come, only a lone sample passes."""
+        if not (names := list(self.doubted)):
+            return
+        rows = start + np.flatnonzero(events.kinds[start:] == SAMPLE)[:1]
+        if len(rows):
+            passes = 4 * presence(events.table.take(rows), policy.sparse).sum() >= len(names)
+        elif last:
+            passes = self.samples == 1
+        else:
+            return
+        self.doubted, row = (), rows.item() if len(rows) else len(events)
+        rulings.verdicts[row] = None if passes else self._too_wide(names)
         if passes:
             self._accept(names, settled=False)
-            return {}
-        self.samples, self.wide = self.samples - 1, self.wide + 1
-        return {EARLIER: self._too_wide(names)}
+        else:
+            self.samples, self.wide = self.samples - 1, self.wide + 1
 
     def _accept(self, names: list[Hashable], settled: bool) -> None:
         """Sparse input has a long tail of rare words, so those past the limit are left out."""
@@ -199,23 +212,12 @@ def unfit_steps(model: Model, table: Table, steps: Steps) -> dict[int, StreamGDA
     return errors
 
 
-def _is_wide(events: Events, start: int, names: list[Hashable], policy: Policy) -> bool | None:
-    """Whether the next sample has about as many features as `names`; None if there is none."""
-    rows = start + np.flatnonzero(events.kinds[start:] == SAMPLE)[:1]
-    if not len(rows):
-        return None
-    return 4 * int(presence(events.table.take(rows), policy.sparse).sum()) >= len(names)
-
-
 def _novelties(
     events: Events, guard: Guard, policy: Policy
 ) -> Iterator[tuple[int, list[Hashable], Hashable | None]]:
     """Each row with a feature or class that the guard does not know by then, and what is new."""
-    labels, classes, names = (
-        events.labels,
-        events.classes,
-        [*events.table.numeric, *events.table.textual],
-    )
+    labels, classes = events.labels, events.classes
+    names = [*events.table.numeric, *events.table.textual]
     ignores_new = policy.max_new is None or (policy.sparse and len(guard.features) >= MAX_FEATURES)
     columns = [] if ignores_new else [n for n, x in enumerate(names) if x not in guard.features]
     if not columns and guard.classes.issuperset(classes):

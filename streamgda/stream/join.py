@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import inf
 from zlib import crc32
 
 import msgspec
@@ -16,8 +15,9 @@ from streamgda.stream.results import Reject
 from streamgda.stream.rules import Rules
 from streamgda.stream.waiting import JoinEntry, Waiting
 
-DOUBTED = "\0doubted"  # among the held labels: the record and the id of the sample in doubt
-OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits
+_DOUBTED = "\0doubted"  # the id under which a sample in doubt waits, and its record is held
+_OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits
+_LEARNT = "learnt"
 
 _CAUSES = {
     "expired": Problem("late_label", "was dropped: it had waited longer than --max-wait"),
@@ -41,17 +41,13 @@ class Join:
         self.wait = 1000 * rules.max_wait
         self.row = 0  # of the event at hand
         self.now = -1
-        self.of_rows = False  # whether ids name the rows of a database, and so are never reused
         self.shares_labels = False  # then an early label may be meant for another partition
         self.joined: list[tuple[int, JoinEntry, int, float]] = []  # row, sample, label, weight
         self.rejects: list[tuple[int, Reject]] = []  # each with the row that led to it
 
     def knows(self, key: str) -> bool:
-        return key in self.waiting.samples.entries or self._learnt(key) is not None
-
-    def _is_doubted(self, key: str) -> bool:
-        doubted = self.waiting.held.entries.get(DOUBTED)
-        return doubted is not None and doubted.cause == key
+        waiting = self.waiting
+        return key in waiting.samples.entries or bool(self._learnt(key) or waiting.rows.find(key))
 
     def take_sample(self, key: str, sample: JoinEntry) -> None:
         waiting, samples = self.waiting, self.waiting.samples
@@ -69,6 +65,34 @@ class Join:
             self._counters.evicted += 1
             self._drop(*samples.pop_oldest(), "evicted")
             self._room = waiting.room()
+
+    def take_labelled(self, key: str | None, sample: JoinEntry, label: JoinEntry) -> None:
+        """A sample that has its own label, and could not be learnt with its prediction."""
+        if key and self._default != NO_LABEL:
+            key = key if sample.is_row else f"{_OWN_LABEL}{sample.serial}"  # ids may be shared
+            self.waiting.held.put(key, label)
+            self.take_sample(key, sample)
+        else:
+            self._learn(key if sample.is_row else None, sample, label.number, label.weight)
+
+    def doubt(self, key: str | None, sample: JoinEntry, record: JoinEntry) -> None:
+        """Put a sample aside until the guard's verdict. `record` holds its label, if it has one."""
+        sample.on_hold, record.cause = True, key
+        self.waiting.samples.put(_DOUBTED, sample)
+        self.waiting.held.put(_DOUBTED, record)
+
+    def end_doubt(self, problem: Problem | None) -> None:
+        """Let the sample in doubt go on, or reject it."""
+        sample, record = self.waiting.samples.pop(_DOUBTED), self.waiting.held.pop(_DOUBTED)
+        if not (sample and record):
+            return
+        key, record.cause, sample.on_hold = record.cause, None, False
+        if problem:
+            self.rejects.append((self.row, _reject(record, problem)))
+        elif record.number != NO_LABEL:
+            self.take_labelled(key, sample, record)
+        elif key:
+            self.take_sample(key, sample)
 
     def _is_repeat(self, key: str, sample: JoinEntry) -> bool:
         """If not, the sample takes the place of the earlier one with its id."""
@@ -98,26 +122,28 @@ class Join:
 
     def take_label(self, key: str, label: JoinEntry) -> None:
         waiting, counters = self.waiting, self._counters
-        gone = waiting.learnt.entries.get(key) or waiting.dropped.entries.get(key)
-        gone = gone if gone and gone.cause else self._learnt(key)
-        if held := waiting.held.entries.get(key):
+        sample = waiting.samples.entries.get(key)
+        if sample and (held := waiting.held.entries.get(key)):
             # A table's column often starts out as the default.
-            if self.of_rows and held.number == self._default != label.number:
+            if sample.is_row and held.number == self._default != label.number:
                 waiting.held.pop(key)
                 waiting.held.put(key, label)
             else:
                 counters.duplicate_labels += 1
-        elif sample := waiting.samples.entries.get(key):
+        elif sample:
             self._count_join(sample, label.partition)
-            if self._default != NO_LABEL or self._is_doubted(key):
+            if self._default != NO_LABEL:
                 waiting.held.put(key, label)
             else:
                 waiting.samples.pop(key)
                 self._learn(key, sample, label.number, label.weight)
-        elif gone and gone.cause and (gone.cause, label.number) != ("defaulted", self._default):
-            self._unmatched(key, label, gone.cause)
-        elif gone or key in waiting.labels.entries:
-            counters.duplicate_labels += bool(gone or not self.shares_labels)
+        elif fate := self._fate(key):
+            if fate == _LEARNT or (fate == "defaulted" and label.number == self._default):
+                counters.duplicate_labels += 1
+            else:
+                self._unmatched(key, label, fate)
+        elif key in waiting.labels.entries:
+            counters.duplicate_labels += not self.shares_labels
         else:
             labels = waiting.labels
             labels.put(key, label)
@@ -129,52 +155,56 @@ class Join:
         if partition != sample.partition and None not in (partition, sample.partition):
             self._counters.joined_across += 1
 
-    def expire(self, limit: float, most: int) -> None:
-        """End the waits that began before `limit`, until `most` samples are to be learnt."""
-        samples = self.waiting.samples
-        while samples.oldest_time() < limit and len(self.joined) < most:
-            self._end_wait(*samples.pop_oldest())
-        if self.waiting.labels.entries:
-            self.expire_labels(limit)
+    def expire(self, most: int) -> None:
+        """End the waits that are over by now, until `most` samples are to be learnt."""
+        limit, samples, labels = self.now - self.wait, self.waiting.samples, self.waiting.labels
+        while samples.times[0][0] < limit and len(self.joined) < most:
+            if ended := samples.pop_before(limit):
+                self._end_wait(*ended)
+        while labels.times[0][0] < limit and (ended := labels.pop_before(limit)):
+            self._unmatched(*ended, "unseen")
 
-    def expire_labels(self, limit: float) -> None:
-        while self.waiting.labels.oldest_time() < limit:
+    def finish(self, most: int, ends_waits: bool) -> None:
+        """At the end of a stream, no label's sample can come any more."""
+        self.expire(most)
+        while ends_waits and self.waiting.samples and len(self.joined) < most:
+            self._end_wait(*self.waiting.samples.pop_oldest())
+        while self.waiting.labels:
             self._unmatched(*self.waiting.labels.pop_oldest(), "unseen")
 
-    def resolve_doubt(self, problem: Problem | None) -> None:
-        """Let the sample in doubt go on, or reject it."""
-        samples, held = self.waiting.samples, self.waiting.held
-        record = held.pop(DOUBTED)
-        assert record
-        key = record.cause or ""
-        if problem:
-            self.rejects.append((self.row, _reject(record, problem)))
-            samples.pop(key)
-            if (label := held.pop(key)) and not key.startswith(OWN_LABEL):
-                self._unmatched(key, label, "unseen")
-        elif self._default == NO_LABEL and key in held.entries and (sample := samples.pop(key)):
-            self._end_wait(key, sample)
-
     def _learnt(self, key: str) -> JoinEntry | None:
+        """After `max_wait`, an id may be used again."""
         entry = self.waiting.learnt.entries.get(key)
-        may_be_reused = entry and not self.of_rows and entry.time < self.now - self.wait
-        return None if may_be_reused else entry
+        return entry if entry and entry.time >= self.now - self.wait else None
+
+    def _fate(self, key: str) -> str | None:
+        """What became of a sample that no longer waits, if that is known."""
+        waiting = self.waiting
+        if gone := waiting.learnt.entries.get(key) or waiting.dropped.entries.get(key):
+            return gone.cause or (_LEARNT if self._learnt(key) else None)
+        row = waiting.rows.find(key)
+        return row and ("defaulted" if row.defaulted else _LEARNT)
 
     def _learn(
-        self, key: str, sample: JoinEntry, label: int, weight: float, cause: str | None = None
+        self,
+        key: str | None,
+        sample: JoinEntry,
+        label: int,
+        weight: float,
+        cause: str | None = None,
     ) -> None:
         self.joined.append((self.row, sample, label, weight if weight == weight else sample.weight))
-        self.remember(key, crc32(sample.data), cause)
-
-    def remember(self, key: str, checksum: int = 0, cause: str | None = None) -> None:
-        entry = JoinEntry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
-        self.waiting.learnt.remember(key, entry, inf if self.of_rows else limits.MAX_REMEMBERED)
+        if key and sample.is_row:
+            self.waiting.rows.add(key, defaulted=bool(cause))
+        elif key and not key.startswith(_OWN_LABEL):
+            checksum = crc32(sample.data)
+            entry = JoinEntry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
+            self.waiting.learnt.remember(key, entry)
 
     def _end_wait(self, key: str, sample: JoinEntry) -> None:
-        may_learn = not self._is_doubted(key)
-        if may_learn and (label := self.waiting.held.pop(key)):
+        if label := self.waiting.held.pop(key):
             self._learn(key, sample, label.number, label.weight)
-        elif may_learn and self._default != NO_LABEL:
+        elif self._default != NO_LABEL:
             self._counters.defaulted += 1
             self._learn(key, sample, self._default, sample.weight, "defaulted")
         else:
@@ -182,16 +212,14 @@ class Join:
             self._drop(key, sample, "expired")
 
     def _drop(self, key: str, sample: JoinEntry, cause: str) -> None:
-        self.waiting.dropped.remember(
-            key, JoinEntry(sample.time, cause=cause), limits.MAX_REMEMBERED
-        )
+        self.waiting.dropped.remember(key, JoinEntry(sample.time, cause=cause))
         if label := self.waiting.held.pop(key):
             self._unmatched(key, label, cause)
 
     def _unmatched(self, key: str, label: JoinEntry, cause: str) -> None:
         kind, fate = _CAUSES[cause]
         self._counters.unmatched_labels += 1
-        whose = "" if key.startswith(OWN_LABEL) else f" with the id {key!r:.80}"
+        whose = "" if key.startswith(_OWN_LABEL) else f" with the id {key!r:.80}"
         reject = _reject(label, Problem(kind, f"the sample{whose} {fate}"))
         self.rejects.append((self.row, reject._replace(id=key)))
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import compress, count, repeat
-from math import inf
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
@@ -26,22 +25,20 @@ from streamgda.events.events import (
     SAMPLE,
     UPDATE,
     Events,
-    Problem,
     read_id,
 )
 from streamgda.stream import packing
-from streamgda.stream.clock import WINDOW, Clock
-from streamgda.stream.join import DOUBTED, OWN_LABEL, Join
+from streamgda.stream.guard import Rulings
+from streamgda.stream.join import Join
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import Buffer, JoinEntry
+from streamgda.stream.waiting import JoinEntry
 
 # Of the samples whose wait ends in one batch. Any others wait for the next.
 MAX_RECALLED_CELLS = 2**23
 
 _encode = msgspec.msgpack.Encoder().encode
 _parts = attrgetter(*Record.__struct_fields__)  # a client's own records have the same attributes
-_Corrections = Mapping[int, list[tuple[Buffer, int, int]]]  # by row: where, which entry, its time
 
 
 class Planner:
@@ -58,31 +55,32 @@ class Planner:
         self.join = Join(partition.waiting, partition.counters, rules, default)
         self._most = max(len(events), 1, MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
         self._fresh: dict[int, JoinEntry] = {}  # by row, this batch's samples that may wait
-        self._doubted = -1  # the row of a sample that the guard doubts
+        self._due: dict[int, list[Callable[[], None]]] = defaultdict(list)  # before a row's event
+        # By row: its number on the clock of its kind, and whether its timestamp is in doubt.
+        self._serials, self._behind = np.zeros(len(events), np.int64), np.zeros(len(events), bool)
         timed = events.times is not None and (events.records is not None or default != NO_LABEL)
         self._stamps: Any = events.times if timed else np.full(len(events), -1)
 
-    def match(self, earlier_problem: Problem | None, last: bool) -> None:
-        """Take the events through the join. The problem is that of a sample that was in doubt."""
+    def match(self, rulings: Rulings, last: bool) -> None:
+        """Take the events through the join."""
         events, join, clock = self._events, self.join, self._partition.clocks[SAMPLE]
-        is_sample, doubted = events.kinds == SAMPLE, self._partition.guard.doubted
+        is_sample = events.kinds == SAMPLE
         waits = is_sample & ((events.labels == NO_LABEL) | (self._default != NO_LABEL))
-        if doubted and is_sample.any():  # a doubt lasts until the next sample
-            self._doubted = int(np.flatnonzero(is_sample)[-1])
-            waits[self._doubted] = True
-        if DOUBTED in self._waiting.held.entries and (self._doubted >= 0 or not doubted):
-            join.resolve_doubt(earlier_problem)
+        waits[rulings.doubted] = True
+        for row, problem in rulings.verdicts.items():
+            self._due[row].append(partial(join.end_doubt, problem))
         takes_part = waits | (events.kinds == LABEL)
         if self._waiting or events.changes is not None or takes_part.any():
             if self._decoder.fields.id or events.changes is not None:
                 takes_part |= is_sample  # a whole row may bring a waiting sample's label
-            self._walk(_keys(events, takes_part), waits)
+            self._walk(_keys(events, takes_part), waits, rulings.doubted)
         else:
             clock.skip(self._stamps[is_sample])
         if last:
-            endless = self._default != NO_LABEL and clock.is_stopped  # no other end would come
-            join.expire(inf if endless else join.now - join.wait, self._most)
-            join.expire_labels(inf)
+            for action in self._due[len(events)]:
+                action()
+            # Without timestamps, a default label would never be given.
+            join.finish(self._most, ends_waits=self._default != NO_LABEL and clock.is_stopped)
 
     def missed_any(self) -> bool:
         """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
@@ -92,61 +90,52 @@ class Planner:
         rows = np.flatnonzero((events.kinds == SAMPLE) & (events.labels != NO_LABEL))
         return any(read_id(value) in waiting for value in events.ids[rows[:100]])
 
-    def _walk(self, keys: list[str | None], waits: NDArray[np.bool_]) -> None:
-        events, join, records = self._events, self.join, self._events.records
-        nows, serials, corrections = self._advance_clocks()
-        self._make_entries(np.flatnonzero(waits).tolist(), keys, nows, serials)
-        fresh, changes = self._fresh, None if events.changes is None else events.changes.tolist()
-        plain = changes is None and self._doubted < 0
-        columns = (
-            column.tolist() for column in (nows, events.kinds, events.labels, events.weights)
-        )
-        for row, key, now, kind, label, weight in zip(count(), keys, *columns):
-            for buffer, serial, time in corrections.get(row, ()):
-                buffer.restamp(serial, time)
+    def _walk(self, keys: list[str | None], waits: NDArray[np.bool_], doubted: list[int]) -> None:
+        events, join, records, due = self._events, self.join, self._events.records, self._due
+        nows = self._advance_clocks()
+        self._make_entries(np.flatnonzero(waits).tolist(), keys, nows, doubted)
+        fresh, plain = self._fresh, events.changes is None and not doubted
+        columns = nows, events.kinds, events.labels, events.weights
+        for row, key, now, kind, label, weight in zip(
+            count(), keys, *(c.tolist() for c in columns)
+        ):
             join.row = row
-            if now != join.now:
+            if now != join.now or row in due or not row:
                 join.now = now
-                join.expire(now - join.wait, self._most)
-            if changes:
-                join.of_rows = changes[row] != NO_CHANGE
+                for action in due.get(row, ()):
+                    action()
+                join.expire(self._most)
             if kind == LABEL:
                 source = records[row].partition if records else None
                 if key and not join.join_at_once(key, label, weight, source):
-                    join.take_label(key, self._label(row, label, serials.item(row)))
+                    join.take_label(key, self._label(row, label))
             elif plain and label == NO_LABEL:
                 if key:
                     join.take_sample(key, fresh[row])
             elif key or row in fresh:
-                self._take_any_sample(row, key, label, serials.item(row))
-        for buffer, clock in self._timed_buffers() if join.now >= 0 else ():
-            buffer.pass_over(join.now + join.wait, clock.count - 2 * WINDOW, len(events))
+                self._take_any_sample(row, key, label, row in doubted)
 
-    def _timed_buffers(self) -> Iterator[tuple[Buffer, Clock]]:
-        """In the order of the kinds SAMPLE and LABEL."""
-        buffers = self._waiting.samples, self._waiting.labels
-        return zip(buffers, self._partition.clocks, strict=True)
-
-    def _advance_clocks(self) -> tuple[NDArray[np.int64], NDArray[np.int64], _Corrections]:
-        """By row: the time, the number on the clock of its kind, and the corrections it brings."""
-        size = len(self._events)
-        nows, serials, corrections = np.full(size, -1), np.zeros(size, np.int64), defaultdict(list)
-        for kind, (buffer, clock) in enumerate(self._timed_buffers()):
+    def _advance_clocks(self) -> NDArray[np.int64]:
+        """The time at each row."""
+        nows, buffers = (
+            np.full(len(self._events), -1),
+            (self._waiting.samples, self._waiting.labels),
+        )
+        for kind, buffer, clock in zip(
+            (SAMPLE, LABEL), buffers, self._partition.clocks, strict=True
+        ):
             mine, first = self._events.kinds == kind, clock.count
-            rows, passed = mine.nonzero()[0], mine.cumsum()
-            times, found = clock.advance(self._stamps[rows], self.join.wait / 100)
-            nows, serials[rows] = np.maximum(nows, times[passed]), np.arange(first, clock.count)
+            rows = mine.nonzero()[0]
+            times, behind, corrections = clock.advance(self._stamps[rows], self.join.wait / 10)
+            self._serials[rows], self._behind[rows] = np.arange(first, clock.count), behind
+            nows = np.maximum(nows, times[mine.cumsum()])
             self.join.now = max(self.join.now, times.item(0))
-            for shown_by, wrong, time in found:
-                corrections[rows.item(shown_by - first)].append((buffer, wrong, time))
-        return nows, serials, corrections
+            for one in corrections:
+                self._due[rows.item(one.shown_by)].append(partial(buffer.correct, one))
+        return nows
 
     def _make_entries(
-        self,
-        rows: list[int],
-        keys: list[str | None],
-        nows: NDArray[np.int64],
-        serials: NDArray[np.int64],
+        self, rows: list[int], keys: list[str | None], nows: NDArray[np.int64], doubted: list[int]
     ) -> None:
         """Make an entry for each sample that may wait, and settle those that have no id."""
         events, partition = self._events, self._partition
@@ -157,7 +146,7 @@ class Planner:
                 partition.counters.defaulted += len(unlabelled)
             else:
                 partition.counters.anonymous += len(unlabelled)
-            rows = [row for row in rows if keys[row] is not None or row == self._doubted]
+            rows = [row for row in rows if keys[row] is not None or row in doubted]
         if rows:
             at, (topics, partitions, offsets) = np.array(rows), self._positions(rows)
             times, weights = (
@@ -166,7 +155,8 @@ class Planner:
             )
             data = packing.pack_features(events.table, at, self._decoder.rule.sparse)
             blank = repeat(packing.blank_row(partition.layout, len(partition.classes.labels)))
-            rest = repeat(0), data, blank, partitions, serials[at].tolist()
+            clocked = self._serials[at].tolist(), repeat(None), self._behind[at].tolist()
+            rest = repeat(0), data, blank, partitions, *clocked
             entries = map(JoinEntry, times, topics, offsets, weights, *rest)
             self._fresh = dict(zip(rows, entries, strict=True))
 
@@ -179,36 +169,37 @@ class Planner:
         topics = [sys.intern(record.topic) for record in records]
         return topics, [r.partition for r in records], [r.offset for r in records]
 
-    def _take_any_sample(self, row: int, key: str | None, label: int, serial: int) -> None:
+    def _take_any_sample(self, row: int, key: str | None, label: int, doubted: bool) -> None:
         """A sample that has a label, is a change event or is in doubt."""
         events, join, sample = self._events, self.join, self._fresh.get(row)
-        is_update = events.changes is not None and events.changes[row] == UPDATE
-        known = bool(key and join.knows(key) and (join.of_rows or self._decoder.fields.id))
+        change = NO_CHANGE if events.changes is None else events.changes.item(row)
+        known = bool(key and (change or self._decoder.fields.id) and join.knows(key))
+        # Then a row may have been learnt though it is not remembered, so only an insert is new.
+        may_be_learnt = self._default != NO_LABEL or self._waiting.rows.is_full
         if key and known and label != NO_LABEL:
             events.kinds[row] = LABEL
             join.take_label(key, self._label(row, label))
-        elif (known and join.of_rows) or (is_update and self._default != NO_LABEL):
-            events.kinds[row] = REJECTED  # with a default, a row that is forgotten has been learnt
+        elif (change and known) or (change == UPDATE and may_be_learnt):
+            events.kinds[row] = REJECTED
             self._partition.counters.updates += 1
         elif sample:
-            if label != NO_LABEL:
-                key = key if key and join.of_rows else f"{OWN_LABEL}{serial}"  # ids may be shared
-                events.labels[row] = NO_LABEL
-                self._waiting.held.put(key, self._label(row, label))
-            if row == self._doubted:
-                self._waiting.held.put(DOUBTED, replace(self._label(row, NO_LABEL), cause=key))
-            if key:
+            sample.is_row, events.labels[row] = change != NO_CHANGE, NO_LABEL
+            if doubted:
+                join.doubt(key, sample, self._label(row, label))
+            elif label != NO_LABEL:
+                join.take_labelled(key, sample, self._label(row, label))
+            elif key:
                 join.take_sample(key, sample)
-        elif key and join.of_rows:
-            join.remember(key)
+        elif key and change:
+            self._waiting.rows.add(key, defaulted=False)
 
-    def _label(self, row: int, label: int, serial: int = -1) -> JoinEntry:
+    def _label(self, row: int, label: int) -> JoinEntry:
         """An entry that keeps the record, in case it becomes a dead letter."""
         events, time = self._events, max(self._stamps.item(row), self.join.now)
         [topic], [partition], [offset] = self._positions([row])
         data = b"" if events.records is None else _encode(Record(*_parts(events.records[row])))
-        weight = events.weights.item(row)
-        return JoinEntry(time, topic, offset, weight, label, data, b"", partition, serial)
+        rest = data, b"", partition, self._serials.item(row), None, self._behind.item(row)
+        return JoinEntry(time, topic, offset, events.weights.item(row), label, *rest)
 
     def steps(self) -> tuple[Table, Steps, list[packing.Packed], NDArray[np.int64]]:
         """The new samples and then the recalled ones, the steps over them, what was predicted for

@@ -27,7 +27,7 @@ from streamgda.stream.baselines import BASELINES
 from streamgda.stream.delay import Delay
 from streamgda.stream.diagnosis import Diagnosis
 from streamgda.stream.drift.monitor import Traffic
-from streamgda.stream.guard import EARLIER, NOT_A_CLASS, Policy, unfit_steps
+from streamgda.stream.guard import NOT_A_CLASS, Policy, unfit_steps
 from streamgda.stream.packing import layout_of, recall
 from streamgda.stream.partition import Classes, Partition, merge_parts, stream_version
 from streamgda.stream.planner import Planner
@@ -127,17 +127,17 @@ class Processor:
         A StreamGDAError means that the run cannot go on, and leaves the partition unfit to save.
         """
         default = self._prepare(partition)
-        admitted, problems = admit(events, partition, self._policy(partition), last, foreign)
-        for problem in problems.values():
+        admitted, rulings = admit(events, partition, self._policy(partition), last, foreign)
+        for problem in rulings.refused.values():
             if problem.kind == NOT_A_CLASS and not self.live:
                 raise LimitError(problem.reason)
         arrived = admitted.labels != NO_LABEL
         planner = Planner(admitted, partition, self.rules, self.decoder, default)
         planner.join.shares_labels = foreign is not None
         if self.learn:
-            planner.match(problems.pop(EARLIER, None), last)
+            planner.match(rulings, last)
             self.diagnosis.missed_join = self.diagnosis.missed_join or planner.missed_any()
-        result = self._take_steps(events, planner, problems, partition, last)
+        result = self._take_steps(events, planner, rulings.refused, partition, last)
         best = next(iter(result.answers.values())).best
         partition.counters.predicted += len(best)
         partition.counters.unanswered += int(np.count_nonzero(best == NO_LABEL))
@@ -145,7 +145,7 @@ class Processor:
             partition.counters.reject(reject.kind)
         self.diagnosis.add(events.names, result.rejects)
         if len(events):
-            partition.monitor.observe(self._traffic(result, arrived, default))
+            partition.monitor.observe(self._traffic(result, arrived, rulings.doubted, default))
         return result
 
     def flush(self, partition: Partition) -> Iterator[Result]:
@@ -180,7 +180,9 @@ class Processor:
         declared = target in self.decoder.rule.categorical
         return Policy(max_new, self.sparse, target, declared, has_prior)
 
-    def _traffic(self, result: Result, arrived: NDArray[np.bool_], default: int) -> Traffic:
+    def _traffic(
+        self, result: Result, arrived: NDArray[np.bool_], doubted: list[int], default: int
+    ) -> Traffic:
         """What the drift monitor watches. `arrived` marks the events that brought a label."""
         table, labelled = result.events.table, result.labelled
         if cyclic := self.fields.calendar_features:  # they change by the hour: only gaps are news
@@ -189,7 +191,8 @@ class Processor:
             table = replace(table, categories=alike)
         best = next(iter(result.scored.values())).best
         outcomes = arrived, result.scored_at, labelled.labels, best, labelled.classes
-        return Traffic(table, result.rows, *outcomes, self.sparse, result.events.position, default)
+        rows = np.setdiff1d(result.rows, doubted) if doubted else result.rows
+        return Traffic(table, rows, *outcomes, self.sparse, result.events.position, default)
 
     def _take_steps(
         self,

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from heapq import heapify, heappop, heappush
+from itertools import islice, takewhile
 from math import inf
+from typing import Any
 
 import msgspec
 
 from streamgda.errors import ModelFileError
-from streamgda.stream.clock import WINDOW
+from streamgda.stream.clock import Correction
+from streamgda.stream.learnt_rows import LearntRows
 from streamgda.stream.packing import PackedLayout, from_rows, repack, to_rows
 
 MAX_BYTES = 2**30  # of a partition's whole table
 MAX_REMEMBERED = 100_000  # ids of samples that were learnt, and as many of those that were dropped
-_ENTRY_BYTES = 420  # what Python spends on an entry, beside its id and its data
+_ROWS_AN_ENTRY = 16  # learnt rows that take as much of the journal as one entry
+_ENTRY_BYTES = 500  # what Python spends on an entry, beside its id and its data
 
 
 class JoinEntry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -31,6 +35,8 @@ class JoinEntry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     partition: int | None = None
     serial: int = -1  # its number on the clock of its kind
     cause: str | None = None  # why a label can no longer join this sample
+    on_hold: bool = False  # its wait cannot end, since its timestamp or its width is in doubt
+    is_row: bool = False  # a sample whose id names a row of a database, and so is never reused
 
 
 class Buffer:
@@ -65,55 +71,78 @@ class Buffer:
         self.pop(key)
         return key, entry
 
-    def oldest_time(self) -> float:
-        return next(iter(self.entries.values())).time if self.entries else inf
-
-    def remember(self, key: str, entry: JoinEntry, most: float) -> None:
+    def remember(self, key: str, entry: JoinEntry) -> None:
         """Add or replace an entry, and forget the oldest ones past the bounds."""
         if key in self.entries:
             self.pop(key)
         self.put(key, entry)
-        while len(self.entries) > most or self.size > MAX_BYTES // 8:
+        while len(self.entries) > MAX_REMEMBERED or self.size > MAX_BYTES // 8:
             self.pop_oldest()
 
-    def restamp(self, serial: int, time: int) -> None:
-        """Correct the time of a recent entry, if it is still here."""
-        recent = list(islice(reversed(self.entries.items()), 2 * WINDOW))
-        for key, entry in reversed(recent):  # all of them, so that the journal keeps their order
-            if entry.serial == serial:
-                entry.time = time
-            self.pop(key)
-            self.put(key, entry)
 
-    def pass_over(self, time: float, serial: int, most: int) -> None:
-        """Move entries that are later than `time` from the front, where nothing could pass them."""
-        for _ in range(min(most, len(self.entries))):
-            oldest = next(iter(self.entries.values()))
-            if oldest.time <= time or oldest.serial >= serial:
-                return
-            self.put(*self.pop_oldest())
+class TimedBuffer(Buffer):
+    """Waits end in the order of their times, so an entry with a wrong one holds up no other."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A heap of time, serial and id. What has left the buffer stays here for a while.
+        self.times: list[tuple[float, int, str]] = [(inf, 0, "")]
+
+    def put(self, key: str, entry: JoinEntry) -> None:
+        Buffer.put(self, key, entry)
+        heappush(self.times, (entry.time, entry.serial, key))
+        if len(self.times) > 2 * len(self.entries) + 64:
+            self.times = [(inf, 0, ""), *((e.time, e.serial, k) for k, e in self.entries.items())]
+            heapify(self.times)
+
+    def pop_oldest(self) -> tuple[str, JoinEntry]:
+        if self.times[0][2] == next(iter(self.entries)):
+            heappop(self.times)
+        return Buffer.pop_oldest(self)
+
+    def pop_before(self, limit: float) -> tuple[str, JoinEntry] | None:
+        """The entry whose wait began first, if that was before `limit`."""
+        while self.times[0][0] < limit:
+            time, serial, key = heappop(self.times)
+            entry = self.entries.get(key)
+            if entry and entry.time == time and entry.serial == serial and not entry.on_hold:
+                self.pop(key)
+                return key, entry
+        return None
+
+    def correct(self, correction: Correction) -> None:
+        """Settle the time of a recent entry, if it is still here."""
+        _, serial, time, was_ahead = correction
+        recent = [*takewhile(lambda it: it[1].serial >= serial, reversed(self.entries.items()))]
+        if recent and (entry := recent[-1][1]).serial == serial:
+            entry.time = min(entry.time, time) if was_ahead else max(entry.time, time)
+            entry.on_hold = False
+            for key, entry in reversed(recent):  # all of them, so that the journal keeps the order
+                self.pop(key)
+                self.put(key, entry)
 
 
 class Waiting:
     """Stored as a journal: a whole copy, then what changed at each checkpoint."""
 
     def __init__(self) -> None:
-        self.samples = Buffer()
-        self.labels = Buffer()  # that came before their sample
+        self.samples = TimedBuffer()
+        self.labels = TimedBuffer()  # that came before their sample
         self.learnt = Buffer()  # ids alone, to tell a repeat
         self.dropped = Buffer()  # ids alone, to tell a label why it finds no sample
         self.held = Buffer()  # labels that have found a sample which must wait on
-        # Stored by position, so a new buffer goes last.
+        self.rows = LearntRows()
+        # Stored by position, and followed by the rows.
         self._buffers = self.samples, self.labels, self.learnt, self.dropped, self.held
         self._journal_size = 0
 
     def __bool__(self) -> bool:
-        return any(self._buffers)
+        return any(self._buffers) or bool(self.rows)
 
     def room(self) -> int:
         """How many bytes the samples may take."""
         others = self.labels.size + self.learnt.size + self.dropped.size + self.held.size
-        return max(0, MAX_BYTES - others)
+        return max(0, MAX_BYTES - others - self.rows.size)
 
     def positions(self) -> Iterator[tuple[str, int | None, int]]:
         """The topic, partition and offset of each record that still waits."""
@@ -140,18 +169,21 @@ class Waiting:
         each entry and the time to restore. A piece with nothing in it is empty.
         """
         changes = [buffer.changes or {} for buffer in self._buffers]
-        size = sum(map(len, self._buffers))
+        size = sum(map(len, self._buffers)) + len(self.rows) // _ROWS_AN_ENTRY
         self._journal_size += sum(map(len, changes))
         whole = whole or self.samples.changes is None or self._journal_size > 3 * size
         if whole:
             self._journal_size = size
-        piece = [buffer.entries for buffer in self._buffers] if whole else changes
+        piece: list[Any] = [buffer.entries for buffer in self._buffers] if whole else changes
+        if rows := self.rows.checkpoint(whole):
+            piece = [*piece, {"": JoinEntry(0, data=rows)}]
         for buffer in self._buffers:
             buffer.changes = {}
         return msgspec.msgpack.encode(piece) if any(piece) else b"", whole
 
     def restore(self, pieces: Iterable[bytes]) -> None:
         """Fill an empty table from its last whole piece and those after it."""
+        rows = []
         for piece in filter(None, pieces):
             try:
                 stored = msgspec.msgpack.decode(piece, type=list[dict[str, JoinEntry | None]])
@@ -163,5 +195,7 @@ class Waiting:
                     buffer.pop(key)
                     if entry is not None:
                         buffer.put(key, entry)
+            rows += [entry.data for rest in stored[5:] for entry in rest.values() if entry]
+        self.rows.restore(b"".join(rows))
         for buffer in self._buffers:
             buffer.changes = {}

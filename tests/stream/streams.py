@@ -43,6 +43,12 @@ def record(value, key=None, time=0, topic="events"):
     return Record(topic, 0, 0, time, None if key is None else str(key).encode(), data)
 
 
+def change(op, key, time=0, **row):
+    source = {"connector": "postgresql", "ts_ms": time}
+    payload = {"before": None, "after": {"number": key, **row}, "op": op, "source": source}
+    return record(payload, f'{{"number": {key}}}', time)
+
+
 def records(values):
     made = [value if isinstance(value, Record) else record(value) for value in values]
     for offset, one in enumerate(made):

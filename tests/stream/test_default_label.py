@@ -7,7 +7,16 @@ from streamgda import LDA, AdaptiveGDA, replay
 from streamgda.errors import StreamGDAError
 from streamgda.stream.clock import LOOKAHEAD
 from streamgda.stream.rules import Rules
-from tests.stream.streams import assert_same_model, record, records, restarted, run, start, taught
+from tests.stream.streams import (
+    assert_same_model,
+    change,
+    record,
+    records,
+    restarted,
+    run,
+    start,
+    taught,
+)
 
 WAIT = 200
 FINE = Rules(max_wait=WAIT, default_label="fine")
@@ -128,12 +137,6 @@ def test_the_default_is_spelt_like_any_label():
     assert replay(rows, default_label="0").models["lda"].counts == {1: 1, 0: 2}
 
 
-def change(op, key, time=0, **row):
-    source = {"connector": "postgresql", "ts_ms": time}
-    payload = {"before": None, "after": {"number": key, **row}, "op": op, "source": source}
-    return record(payload, f'{{"number": {key}}}', time)
-
-
 @pytest.mark.parametrize("size", [1, 100])
 def test_a_row_is_learnt_once_with_the_features_that_were_predicted_on(size):
     stream = [change("r", 1, u=1, status="paid", label="fine"), change("c", 2, u=9, status="new")]
@@ -146,6 +149,23 @@ def test_a_row_is_learnt_once_with_the_features_that_were_predicted_on(size):
     assert (done.model.samples, done.model.categories) == (2, {"status": ["paid", "new"]})
     assert (done.counters.predicted, done.counters.updates) == (4, 2)
     assert list(done.partition.waiting.labels.entries) == ["3"]
+
+
+@pytest.mark.parametrize("default", [None, "fine"])
+@pytest.mark.parametrize("most", [1000, 50], ids=["all remembered", "past the limit"])
+def test_rows_are_learnt_once_in_a_table_larger_than_the_recent_ids(monkeypatch, most, default):
+    monkeypatch.setattr("streamgda.stream.waiting.MAX_BYTES", 2**18)
+    monkeypatch.setattr("streamgda.stream.learnt_rows.MAX_ROWS", most)
+    monkeypatch.setattr("streamgda.stream.learnt_rows._UNSORTED", 16)
+    rounds = [("c", "fine"), ("u", None), ("u", "fraud")] + [("r", "fine")] * (most > 300)
+    done, journal = start(rules=Rules(max_wait=1, default_label=default)), []
+    for turn, (op, label) in enumerate(rounds):
+        rows = [change(op, n, 1000 * (400 * turn + n), u=turn, label=label) for n in range(300)]
+        rows += [record({"label": "fine"}, "none", 1000 * (400 * turn + 350))] * 30
+        for begin in range(0, len(rows), 70):
+            restarted(done.feed(records(rows[begin : begin + 70])), journal)
+    assert (done.model.counts, done.counters.predicted) == ({"fine": 300}, 300)
+    assert most < 300 or len(done.rejects) <= len(rounds)
 
 
 def test_a_column_that_starts_as_the_default_may_change_while_its_row_waits():

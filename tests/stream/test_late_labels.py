@@ -21,7 +21,6 @@ from tests.stream.streams import (
     labelled,
     record,
     records,
-    restarted,
     run,
     samples,
     start,
@@ -179,66 +178,6 @@ def test_a_delay_adds_to_the_lateness_of_joined_labels():
     result = replay(records(keyed_late(pairs, 10)), AdaptiveGDA(), delay=5, history=True)
     said = late_by_hand(AdaptiveGDA(), pairs, 15)
     assert_same_chances((prediction.probabilities for prediction in result.predictions), said)
-
-
-def muddle(seed, size=120):
-    """Every sort of event, with ids that repeat and times that sometimes go back."""
-    rng = np.random.default_rng(seed)
-    wide = {f"k{n}": 1 for n in range(9)}
-    stream = []
-    for step, (x, y) in enumerate(samples(size, seed, gaps=0.2)):
-        values = [x, x, x, {"label": y}, {"label": y}, {**x, "label": y}, {"u": 1}, None, b"{"]
-        values += [{**wide, f"new{step}": 1, "label": "z"} if step > 60 else x, {"u": "inf"}]
-        key = None if rng.random() < 0.1 else rng.integers(step // 4, step // 4 + 8)
-        stream.append(
-            record(values[rng.integers(len(values))], key, 1000 * step + int(rng.integers(3000)))
-        )
-    return records(stream)
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(
-    st.integers(0, 10**6),
-    st.integers(1, 50),
-    st.booleans(),
-    st.sampled_from([None, "id"]),
-    st.sampled_from([None, "a"]),
-)
-def test_batch_size_and_restarts_change_nothing(seed, size, restart, named_id, default):
-    stream, fields = muddle(seed), Fields("label", id=named_id)
-    rules = Rules(
-        max_wait=20, max_waiting=20 if default else 4, max_new_features=5, default_label=default
-    )
-    whole = start(AdaptiveGDA(), fields, rules=rules).feed(stream)
-    cut, journal = start(AdaptiveGDA(), fields, rules=rules), []
-    for begin in range(0, len(stream), size):
-        cut.feed(stream[begin : begin + size])
-        if restart:
-            restarted(cut, journal)
-    assert (cut.counters, cut.rejects, cut.versions) == (
-        whole.counters,
-        whole.rejects,
-        whole.versions,
-    )
-    assert [p[:2] for p in cut.predictions] == [p[:2] for p in whole.predictions]
-    assert_same_chances(*([p.probabilities for p in done.predictions] for done in (cut, whole)))
-    assert_same_model(cut.model, whole.model)
-    for name, score in whole.partition.baselines.items():
-        assert cut.partition.baselines[name].confusion == score.confusion
-    assert cut.partition.scores["adaptive"].log_loss == pytest.approx(
-        whole.partition.scores["adaptive"].log_loss
-    )
-    assert [*cut.partition.waiting.positions()] == [*whole.partition.waiting.positions()]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_short_way_to_join_agrees_with_the_general_one(monkeypatch, seed):
-    rules = Rules(max_wait=20, max_waiting=4)
-    short = start(rules=rules).feed(muddle(seed))
-    monkeypatch.setattr("streamgda.stream.join.Join.join_at_once", lambda *_: False)
-    general = start(rules=rules).feed(muddle(seed))
-    assert (short.counters, short.rejects) == (general.counters, general.rejects)
-    assert short.predictions == general.predictions
 
 
 def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):

@@ -79,6 +79,29 @@ def test_a_real_gap_expires_what_came_before_it_and_nothing_after(size):
     assert (counters.expired, counters.learned) == (50, 100)
 
 
+@pytest.mark.parametrize("default", [None, "a"])
+@pytest.mark.parametrize("gap", [20 * MINUTE, 45 * MINUTE, 10 * DAY])
+@pytest.mark.parametrize("wrong", WRONG)
+def test_wrong_timestamps_beside_a_gap_change_the_wait_of_no_other_sample(wrong, gap, default):
+    for places in ([41], [45], [47], [49], [50], [51], [55], [42, 46], [46, 53], [50, 51, 52]):
+        stream = [*unlabelled(50, START), *unlabelled(30, START + gap)]
+        for place in places:
+            stream[place].timestamp = WRONG[wrong](stream[place].timestamp)
+        done = run(stream, rules=Rules(max_wait=900, default_label=default))
+        waiting = {offset for *_, offset in done.partition.waiting.positions()}
+        assert waiting >= set(range(50, 80)), places
+        # The last may belong to either side, and so may one whose time falls near the gap's end.
+        unclear = {49, *(n for n in places if abs(stream[n].timestamp - START - gap) < 15 * MINUTE)}
+        assert waiting - set(range(50, 80)) <= unclear & set(places), places
+
+
+def test_a_timestamp_that_is_behind_just_after_a_gap_loses_no_label():
+    stream = [*unlabelled(50, START), *timed(samples(3), 0, begin=START + DAY)]
+    stream += [record({"u": 1}, "slow", START + DAY - 40 * MINUTE), *unlabelled(30, START + DAY)]
+    counters = run([*stream, record({"label": "a"}, "slow", START + DAY)], rules=QUARTER).counters
+    assert (counters.learned, counters.expired) == (4, 50)
+
+
 def test_slow_traffic_expires_nothing_early():
     stream = timed(samples(60), 0)
     for n, one in enumerate(stream):
