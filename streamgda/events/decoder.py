@@ -31,7 +31,7 @@ from streamgda.events.events import (
     Problem,
     read_id,
 )
-from streamgda.events.fields import Fields
+from streamgda.events.fields import DEFAULT_WEIGHT, Fields
 from streamgda.events.flatten import Row, any_nested
 from streamgda.events.notes import Notes
 from streamgda.events.roles import read_classes, read_weight_column, reject_present
@@ -152,7 +152,7 @@ class Decoder:
             size = len(records := block[run])
             stamps = np.array([record.timestamp for record in records], np.int64)
         table, filled, found = self._features(columns, size, rows)
-        target, weight = columns.get(fields.target), columns.get(fields.weight)
+        target, weight = columns.get(fields.target), columns.get(fields.weight or DEFAULT_WEIGHT)
         labels, classes = read_classes(target, size, fields.target, self.rule, found, self.notes)
         weights = read_weight_column(weight, size, fields.weight, found)
         ids = self._ids(columns.get(fields.id_field), records, rows)

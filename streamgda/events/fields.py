@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Role = Literal["target", "id", "weight", "time", "ignored", "feature"]
 DEFAULT_ID = "id"
+DEFAULT_WEIGHT = "{weight}"  # where an ARFF row's own weight is put
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Fields:
             return "target"
         if _within(name, (self.id_field,)):
             return "id"
-        if name == self.weight:
+        if name in (self.weight, DEFAULT_WEIGHT):
             return "weight"
         if name in self.calendar_features:
             return "feature"

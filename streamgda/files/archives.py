@@ -33,7 +33,8 @@ _STREAMS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ": lzma.open,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
-_CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.|Thumbs\.db|readme|licen[cs]e|$)", re.IGNORECASE)
+_HIDDEN = re.compile(r"(^|/)(__MACOSX/|\.\w|Thumbs\.db$|$)")
+_DESCRIPTION = re.compile(r"(^|/)(readme|licen[cs]e|index)(\.(md|txt))?$|\.names$", re.IGNORECASE)
 
 
 def unpack(file: Any, stack: ExitStack) -> Any:
@@ -83,7 +84,10 @@ def check_expansion(given: int, taken: int) -> None:
 
 def _open_member(file: Any) -> Any:
     archive = zipfile.ZipFile(file)
-    names = [name for name in archive.namelist() if not _CLUTTER.search(name)]
+    files = [name for name in archive.namelist() if not _HIDDEN.search(name)]
+    names = [name for name in files if not _DESCRIPTION.search(name)] or files
+    if "content.xml" in names:
+        raise FileError("this looks like an OpenDocument file. Save it as .xlsx or CSV")
     if len(names) != 1:
         raise FileError(
             f"the zip archive must hold one file, but holds {listed(names, 5) or 'none'}."

@@ -13,6 +13,7 @@ from streamgda.data.table import Coded, encode, recode
 from streamgda.data.values import is_missing_text, read_number
 from streamgda.events.blocks import Columns
 from streamgda.events.decoder import MAX_CELLS
+from streamgda.events.fields import DEFAULT_WEIGHT
 from streamgda.files.base import FileError, FileReader
 from streamgda.files.lines import Lines, LineStream
 
@@ -20,7 +21,12 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WORD = rf"{_QUOTED}|[^\s,{{}}]+"
 _WHOLE_WORD = rf"""(?:{_QUOTED}|[^\s,{{}}%'"][^\s,{{}}]*)"""  # no comment, and no stray quote
 _UP_TO_COMMENT = rf"^((?:{_WHOLE_WORD}|[\s,{{}}])*)%.*$"
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}.*|(\w+).*)", re.IGNORECASE)
+_ATTRIBUTE = re.compile(
+    rf"@attribute\s+({_WORD})\s*(?:\{{((?:{_WORD}|[\s,])*+)\}}|(\w+)\s*({_WHOLE_WORD})?)", re.I
+)
+_WEIGHTED = r"^(.*[^\s,])[\s,]+\{\s*([^\s,{}]+)\s*\}[\s,]*$"
+_DATE_CODES = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d"}  # Java's and C's
+_DATE_CODES |= {"HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
 _NUMERIC, _TEXT = ("numeric", "real", "integer"), ("string", "date")
 _ABSENT = "\0"  # the word for what a sparse row leaves out
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
@@ -32,6 +38,7 @@ class Arff(FileReader):
     def __init__(self, text: LineStream) -> None:
         super().__init__()
         self._types: dict[str, list[str] | str] = {}  # a nominal attribute's values, or a keyword
+        self._date_formats: dict[str, str] = {}
         blocks = text.blocks()
         self._body = chain([self._read_header(blocks)], blocks)
         self.target = list(self._types)[-1]
@@ -54,7 +61,7 @@ class Arff(FileReader):
         raise FileError("the ARFF header does not end in a line @data")
 
     def _add_attribute(self, line: str, number: int) -> None:
-        found = _ATTRIBUTE.fullmatch(line)
+        found = _ATTRIBUTE.match(line)
         if not found or (found[3] and found[3].lower() not in _NUMERIC + _TEXT):
             raise FileError(
                 f"line {number} is not @data, nor an ARFF attribute that is numeric, nominal,"
@@ -66,12 +73,15 @@ class Arff(FileReader):
             raise FileError(f"there are too many attributes: a model takes {MAX_FEATURES:,}")
         values = [*map(_unquote, re.findall(_WORD, found[2] or ""))]
         self._types[name] = found[3].lower() if found[3] else values
+        if self._types[name] == "date" and found[4]:
+            codes = re.compile("|".join(_DATE_CODES))
+            self._date_formats[name] = codes.sub(lambda it: _DATE_CODES[it[0]], _unquote(found[4]))
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         size = max(MAX_CELLS // len(self._types), 1)
         for block in self._body:
             if (regular := self._read_regular(block)) is not None:
-                yield regular
+                yield self._checked(regular)
                 continue
             lines = pl.Series(block.split(), dtype=pl.Binary).cast(pl.String)
             if b"%" in block.data:
@@ -79,7 +89,29 @@ class Arff(FileReader):
             for start in range(0, len(lines), size):
                 rows = self._read_rows(lines[start : start + size], block.first + start)
                 if len(rows.lines) or rows.broken:
-                    yield rows
+                    yield self._checked(rows)
+
+    def _checked(self, block: Columns) -> Columns:
+        """A row with a nominal value that the header does not declare is a bad row."""
+        broken = {}
+        for name, declared in self._types.items():
+            if isinstance(declared, list):
+                codes, values, _ = block.columns[name]
+                strange = {*values}.difference(declared)
+                used = [code for code, value in enumerate(values) if value in strange]
+                for row in np.flatnonzero(np.isin(codes, used)) if used else ():
+                    reason = f"{values[codes[row]]!r:.60} is not among the values of {name!r}"
+                    broken[int(block.lines[row])] = reason
+        if not broken:
+            return block
+        kept = ~np.isin(block.lines, list(broken))
+        columns = {
+            name: column._replace(codes=column.codes[kept])
+            if type(column) is Coded
+            else column[kept]
+            for name, column in block.columns.items()
+        }
+        return Columns(columns, block.lines[kept], {**block.broken, **broken})
 
     def _read_regular(self, block: Lines) -> Columns | None:
         """A short cut, if every line is a dense row that commas alone cut into its words."""
@@ -106,6 +138,10 @@ class Arff(FileReader):
 
     def _read_rows(self, lines: pl.Series, first: int) -> Columns:
         """A dense row lists every value. A sparse one has braces, and an index before each."""
+        weights = None
+        if lines.str.contains(_WEIGHTED).any():
+            parts = lines.str.extract_groups(_WEIGHTED).struct
+            lines, weights = parts[0].fill_null(lines), parts[1]
         width, sparse = len(self._types), lines.str.contains(r"^\s*\{").to_numpy()
         closed = lines.str.contains(r"\}[\s,]*$").to_numpy()
         lists = lines.str.extract_all(_WORD)
@@ -131,6 +167,8 @@ class Arff(FileReader):
         for name, picked in zip(self._types, picks[:, good], strict=True):
             plain = self._is_measured(name) and not np.isnan(numbers := floats[picked]).any()
             columns[name] = numbers if plain else self._column(name, words[picked])
+        if weights is not None:
+            columns[DEFAULT_WEIGHT] = encode(weights.filter(good))
         return Columns(columns, first + np.flatnonzero(good), broken)
 
     def _is_measured(self, name: str) -> bool:
@@ -147,7 +185,19 @@ class Arff(FileReader):
         written = [word.strip() for word in coded.values]
         codes = recode(coded.codes, [-1 if word == "?" else n for n, word in enumerate(written)])
         values = [zero if word in (_ABSENT, "?") else _unquote(word) for word in written]
+        if name in self._date_formats:
+            values = _iso_dates(values, self._date_formats[name])
         return Coded(codes, values, declared=bool(nominal) or kind == "string")
+
+
+def _iso_dates(texts: list[str], format: str) -> list[str]:
+    """Those that do not fit the format stay as they are."""
+    written = pl.Series(texts, dtype=pl.String)
+    try:
+        times = written.str.to_datetime(format, strict=False)
+    except pl.exceptions.PolarsError:
+        return texts
+    return times.dt.to_string("%F %T").fill_null(written).to_list()
 
 
 def _unquote(word: str) -> str:

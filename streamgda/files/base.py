@@ -68,6 +68,7 @@ class Expected:
     header: Collection[str] = ()  # a line that holds one of these is the header
     exact: Collection[str] = ()  # kept as written, such as labels and long ids
     known: Known = field(default_factory=dict)  # keeps a table in step with the model it is for
+    missing: Collection[str] = ()  # further words that mean a gap
 
     def is_exact(self, name: str) -> bool:
         return any(name.casefold() == exact.casefold() for exact in self.exact)
@@ -76,8 +77,7 @@ class Expected:
 class FileReader:
     """An open file, to be read once, through either `blocks` or `records`."""
 
-    kind: ClassVar[str]
-    header_hint = ""  # for a user who misses a column
+    kind: ClassVar[str] = ""
 
     def __init__(self) -> None:
         self.notes: list[str] = []  # decisions about the file that its owner should see
@@ -87,6 +87,7 @@ class FileReader:
         self.threads: Executor | None = None
         self.progress: Callable[[], float | None] = lambda: None  # the share read so far, if known
         self.target: str | None = None  # where the format itself names one
+        self.index: str | None = None  # a column that only names the rows
         self.sparse = False  # an absent feature is zero
         self.topic: str | None = None
         self.labels_topic: str | None = None
@@ -123,15 +124,8 @@ class FileReader:
         """With `as_text`, numbers keep all the digits that they are written with."""
         raise NotImplementedError
 
-    def _spells_numbers(self, name: str) -> bool:
-        """Whether the text in this column stands for numbers, since the format has only text."""
-        return False
-
     def _as_json(self, block: Columns) -> list[bytes]:
-        columns = [
-            _json_values(column, self._spells_numbers(name))
-            for name, column in block.columns.items()
-        ]
+        columns = [_json_values(it, name in self.spellings) for name, it in block.columns.items()]
         rows = map(dict, map(zip, repeat(list(block.columns)), zip(*columns, strict=True)))
         if self.sparse and len(columns) > _MOST_ZEROS:
             return [msgspec.json.encode({k: v for k, v in r.items() if v != 0}) for r in rows]

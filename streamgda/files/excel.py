@@ -3,7 +3,7 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, BinaryIO
@@ -13,7 +13,7 @@ from streamgda.events.documents import listed
 from streamgda.files.archives import check_expansion
 from streamgda.files.base import Dialect, Expected, FileError
 from streamgda.files.tables.cells import SplitRow, filled, gather
-from streamgda.files.tables.layout import LEADING_ROWS, find_layout, name_key
+from streamgda.files.tables.layout import LEADING_ROWS, find_layout, likely_header, name_key
 from streamgda.files.tables.reader import TableReader
 
 MOST_SHARED = 1 << 28  # bytes of text and styles, which the sheets share and so are read whole
@@ -25,12 +25,9 @@ def open_workbook(file: BinaryIO, dialect: Dialect, expected: Expected) -> Table
     """Unless a sheet is named, the first with a wanted column is read, or else the first in use."""
     sheets = _load_sheets(file, dialect.sheet)
     heads = {sheet: _take(_rows(sheet), LEADING_ROWS) for sheet in sheets}
-    keys = set(map(name_key, expected.header))
-    fit = {s: any(name_key(c) in keys for row in heads[s] for c in row.cells) for s in sheets}
-    sheet = max(sheets, key=lambda sheet: (fit[sheet], bool(heads[sheet])))
-    width = max((len(row.cells) for row in heads[sheet]), default=0)
-    head = [_padded(row, width) for row in heads[sheet]]
-    layout = find_layout({",": head}, expected.header, dialect.header)
+    sheet = max(sheets, key=lambda sheet: _suitability(heads[sheet], expected.header))
+    head = _as_table(heads[sheet])
+    layout, width = find_layout({",": head}, expected.header, dialect.header), len(head[0].cells)
     rows = (_padded(row, width) for row in _rows(sheet) if row.line >= layout.first_line)
     batches = iter(lambda: _take(rows, max(_CELLS_IN_BLOCK // width, 64)), [])
     blocks = (gather(batch, len(layout.names)) for batch in batches)
@@ -38,6 +35,18 @@ def open_workbook(file: BinaryIO, dialect: Dialect, expected: Expected) -> Table
     if len(sheets) > 1:
         reader.notes.insert(0, f"Sheet {sheet.title!r} is read. Choose another with --sheet.")
     return reader
+
+
+def _suitability(head: list[SplitRow], wanted: Collection[str]) -> tuple[bool, bool, bool]:
+    """A sheet that explains the columns also has their names, but not in its header."""
+    keys = set(map(name_key, wanted))
+    found = [not keys.isdisjoint(map(name_key, row.cells)) for row in head]
+    return any(found) and found[likely_header(_as_table(head))], any(found), bool(head)
+
+
+def _as_table(rows: list[SplitRow]) -> list[SplitRow]:
+    width = max((len(row.cells) for row in rows), default=0)
+    return [_padded(row, width) for row in rows]
 
 
 def _load_sheets(file: BinaryIO, name: str | None) -> list[Any]:

@@ -1,8 +1,8 @@
 """libsvm and SVMlight: a label, and then index:value for each feature that is not zero."""
 
-import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,12 +10,18 @@ import polars as pl
 from streamgda.data.table import Coded, encode
 from streamgda.events.blocks import Columns
 from streamgda.events.decoder import MAX_CELLS
-from streamgda.files.base import FileReader
-from streamgda.files.lines import Lines, LineStream
+from streamgda.files.base import FileReader, only_broken
+from streamgda.files.lines import Lines, LineStream, count_lines
 
 _TARGET = "label"
-_ONE_WORD_A_LINE = bytes.maketrans(b" \t:", b"\n\n\n")
-_COLON, _LINE_FEED = b":\n"
+_NUMBER = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
+_ROW = rf"^[^ :]+( +[^ :]+:{_NUMBER})*$"
+
+
+class _Pairs(NamedTuple):
+    rows: Any  # (pairs,) rising
+    keys: Coded
+    values: Any
 
 
 class Libsvm(FileReader):
@@ -26,57 +32,76 @@ class Libsvm(FileReader):
         self._text, self.target, self.sparse = text, _TARGET, True
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
-        # A model that is not sparse needs the zeros of the features that a block lacks.
-        known = [name for name, spelling in self.expected.known.items() if spelling]
         for block in self._text.blocks():
-            labels, lines, rows, keys, values, bad = _parse(block)
-            broken = dict.fromkeys(bad.tolist(), "expected a label and then index:value pairs")
-            for run, cells, used in _narrow_runs(rows, keys.codes, 0, len(lines)):
-                size, slots = run.stop - run.start, np.zeros(len(keys.values), int)
-                slots[used] = range(len(used))
-                matrix = np.zeros((len(used), size))
-                matrix[slots[keys.codes[cells]], rows[cells] - run.start] = values[cells]
-                columns: dict[str, Any] = dict.fromkeys(known, np.zeros(size))
-                columns |= zip((str(keys.values[code]) for code in used), matrix, strict=True)
-                columns[_TARGET] = encode(labels[run])
-                if size or broken:
-                    yield Columns(columns, lines[run], broken)
+            data, broken = block.utf8(), dict[int, str]()
+            is_bare = not any(mark in data for mark in (b"#", b"q", b"\r", b"\t"))
+            if is_bare and (parsed := _parse(data)):
+                lines = block.first + np.arange(len(parsed[0]))
+            else:
+                data, lines, broken = _bare_rows(block)
+                parsed = _parse(data)
+            for table in self._tables(*parsed, lines) if parsed else [only_broken({})]:
+                if len(table.lines) or broken:
+                    yield replace(table, broken=broken)
                 broken = {}
 
-
-def _parse(block: Lines) -> tuple[pl.Series, Any, Any, Coded, Any, Any]:
-    """The good lines' labels and numbers; each pair's row, key and value; and the bad lines."""
-    data = block.utf8()
-    if b"#" in data or b"qid:" in data or b"\r" in data:
-        data = re.sub(rb"#.*|[ \t]qid:\S*", b"", b"\n".join([*block.split(), b""]))
-    listed = b"\n" + data.translate(_ONE_WORD_A_LINE)
-    frame = pl.read_csv(b"word" + listed, separator=" ", quote_char=None, infer_schema=False)
-    words = frame["word"].rechunk()
-    after = np.frombuffer(data, np.uint8)[np.frombuffer(listed, np.uint8)[1:] == _LINE_FEED]
-    ends, is_key = np.flatnonzero(after == _LINE_FEED), after == _COLON
-    pairs = np.flatnonzero(is_key)
-    alone = np.flatnonzero(words.is_not_null().to_numpy() & ~is_key & ~np.roll(is_key, 1))
-    counts = np.diff(np.searchsorted(pairs, ends), prepend=0)
-    rows, alone_rows = np.repeat(np.arange(len(ends)), counts), np.searchsorted(ends, alone)
-    keys, values = words[pairs], words[pairs + 1].cast(pl.Float64, strict=False)
-    # A good line has one word that is in no pair, and it comes first.
-    label_at, labelled = np.full(len(ends), len(words)), np.bincount(alone_rows, None, len(ends))
-    label_at[alone_rows] = alone
-    good = labelled == 1
-    unusable = (values.is_null() | (keys == _TARGET).fill_null(True)).to_numpy()
-    good[rows[unusable | is_key[pairs + 1] | (pairs < label_at[rows])]] = False
-    if not good.all():
-        kept = good[rows]
-        rows, keys, values = np.cumsum(good)[rows[kept]] - 1, keys.filter(kept), values.filter(kept)
-    numbers = block.first + np.arange(len(ends))
-    bad = numbers[~good & (counts + labelled > 0)]
-    return words[label_at[good]], numbers[good], rows, _encode_keys(keys), values.to_numpy(), bad
+    def _tables(self, labels: pl.Series, pairs: _Pairs, lines: Any) -> Iterator[Columns]:
+        # A model that is not sparse needs the zeros of the features that a block lacks.
+        known = [name for name, spelling in self.expected.known.items() if spelling]
+        rows, (codes, names, _), values = pairs
+        for run, cells, used in _narrow_runs(rows, codes, 0, len(lines)):
+            size, starts = run.stop - run.start, np.zeros(len(names), int)
+            starts[used] = np.arange(len(used)) * size - run.start
+            matrix = np.zeros((len(used), size))
+            matrix.ravel()[starts[codes[cells]] + rows[cells]] = values[cells]
+            columns: dict[str, Any] = dict.fromkeys(known, np.zeros(size))
+            columns |= zip((str(names[code]) for code in used), matrix, strict=True)
+            yield Columns(columns | {_TARGET: encode(labels[run])}, lines[run])
 
 
-def _encode_keys(keys: pl.Series) -> Coded:
+def _bare_rows(block: Lines) -> tuple[bytes, Any, dict[int, str]]:
+    """The good rows without comments and query ids, their lines, and the bad lines."""
+    lines = pl.Series(block.split(), dtype=pl.Binary).cast(pl.String)
+    lines = lines.str.replace_all(r"#.*|[ \t]qid:\S*|\t", " ").str.strip_chars(" ")
+    good = lines.str.contains(_ROW) & ~lines.str.contains(f" {_TARGET}:")
+    bad = block.first + np.flatnonzero(~good & (lines != ""))
+    broken = dict.fromkeys(bad.tolist(), "expected a label and then index:value pairs")
+    text = "\n".join([*lines.filter(good), ""])
+    return text.encode(), block.first + np.flatnonzero(good), broken
+
+
+def _parse(data: bytes) -> tuple[pl.Series, _Pairs] | None:
+    """The labels and the pairs, if every line is a row.
+
+    With each word on a line of its own, the pairs are a table. A # marks the labels among them.
+    """
+    words = data[:-1].replace(b"\n", b" #").replace(b" ", b"\n")
+    listed = b"key:value\n#%b\n" % words
+    schema = {"key": pl.String, "value": pl.Float64}
+    try:
+        keys, values = pl.read_csv(listed, separator=":", quote_char=None, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    is_pair = values.is_not_null()
+    alone = (~is_pair).arg_true()
+    others, keys = keys.gather(alone), keys.filter(is_pair)
+    labels = others.drop_nulls()  # a spare space leaves an empty word
+    colons = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(":")))
+    is_regular = (len(labels), len(keys)) == (count_lines(data), colons)
+    is_regular = is_regular and labels.str.contains("^#.").all()
+    if not data or not is_regular or (coded := _encode_keys(keys)) is None:
+        return None
+    pairs_before = (alone.to_numpy() - np.arange(len(alone)))[others.is_not_null()]
+    rows = np.repeat(np.arange(len(labels)), np.diff(pairs_before, append=len(keys)))
+    return labels.str.slice(1), _Pairs(rows, coded, values.drop_nulls().to_numpy())
+
+
+def _encode_keys(keys: pl.Series) -> Coded | None:
     """Indices are their own codes, which also puts them in order. River allows names too."""
     codes = keys.cast(pl.UInt16, strict=False)
-    return encode(keys) if codes.null_count() else Coded(codes.to_numpy(), range(1 << 16))
+    if not codes.null_count():
+        return Coded(codes.to_numpy(), range(1 << 16))
+    return None if keys.has_nulls() or _TARGET in keys else encode(keys)
 
 
 def _narrow_runs(

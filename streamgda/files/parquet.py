@@ -9,7 +9,7 @@ import polars as pl
 
 from streamgda.data.frames import read_frame
 from streamgda.events.blocks import Columns
-from streamgda.files.base import FileError, FileReader
+from streamgda.files.base import Expected, FileError, FileReader
 from streamgda.files.tables.spelling import SAMPLE_ROWS, classify
 
 _CELLS_IN_BLOCK = 1 << 19
@@ -19,7 +19,7 @@ _BLOCKS_IN_READ = 8
 class Parquet(FileReader):
     kind = "parquet"
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, expected: Expected) -> None:
         super().__init__()
         self._scan = pl.scan_parquet(file)
         self._rows, self._done = _collect(self._scan.select(pl.len())).item(), 0
@@ -31,15 +31,15 @@ class Parquet(FileReader):
         self._scan = self._scan.cast({codes & pl.selectors.string(): pl.Categorical})
         sample = _collect(self._scan.head(SAMPLE_ROWS))
         self._width = int(sample.estimated_size()) // (8 * sample.height)  # nested cells count too
-        self.categorical = classify(sample.select(pl.selectors.string()).to_dict(), {})[1]
+        texts = sample.select(pl.selectors.string()).to_dict()
+        self.categorical = classify(texts, Expected(missing=expected.missing), ",")[1]
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         size = min(max(_CELLS_IN_BLOCK // max(self._width, 1), 256), 1 << 15)
         # Slices, because Polars's own batches read ahead by as much as they like.
         for start in range(0, self._rows, size * _BLOCKS_IN_READ):
-            for frame in _collect(self._scan.slice(start, size * _BLOCKS_IN_READ)).iter_slices(
-                size
-            ):
+            part = _collect(self._scan.slice(start, size * _BLOCKS_IN_READ))
+            for frame in part.iter_slices(size):
                 lines = self._done + 1 + np.arange(frame.height)
                 self._done += frame.height
                 yield Columns(read_frame(frame), lines)

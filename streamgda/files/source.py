@@ -18,9 +18,11 @@ from streamgda.files.json_lines import JsonLines
 from streamgda.files.lines import LineStream
 from streamgda.files.recording import FORMAT, Recording
 
+_PARQUET = b"PAR1\x15"
 _OBJECT = re.compile(rb'(\0.{4})?\s*\{\s*"')  # bare, or in Schema Registry's framing
 _ARFF = re.compile(rb"(%[^\r\n]*|\s)*+@(relation|attribute)\s", re.IGNORECASE)
-_LIBSVM = re.compile(rb"\s*[\w.+-]+(,\d+)*(\s+[\w.]+:[-+]?[\d.]+(e[-+]?\d+)?)*+\s*(#.*)?", re.I)
+_PAIR = rb"[\w.]+:[-+]?([\d.]+(e[-+]?\d+)?|nan|inf)"
+_LIBSVM = re.compile(rb"\s*[\w.+-]+(,\d+)*(\s+%b)*+\s*(#.*)?" % _PAIR, re.IGNORECASE)
 _LINES_TO_SAMPLE = 40
 
 
@@ -54,18 +56,18 @@ def _open_reader(file: Any, dialect: Dialect, expected: Expected, stack: ExitSta
     size = _size(file)
     stream = archives.unpack(file if hasattr(file, "peek") else BufferedReader(file), stack)
     start = stream.peek(5)
-    if start.startswith(archives.ZIP) and archives.is_workbook(
-        stream := archives.seekable(stream, stack)
-    ):
+    if start.startswith((archives.ZIP, _PARQUET)):
+        stream = archives.seekable(stream, stack)
+    if start.startswith(archives.ZIP) and archives.is_workbook(stream):
         from streamgda.files.excel import open_workbook
 
         return open_workbook(stream, dialect, expected)
     if dialect.sheet is not None:
         raise FileError("this is no workbook, so leave out --sheet")
-    if start.startswith(b"PAR1\x15"):
+    if start.startswith(_PARQUET):
         from streamgda.files.parquet import Parquet
 
-        return Parquet(archives.seekable(stream, stack))
+        return Parquet(stream, expected)
     reader = _text_reader(LineStream(_as_utf8(stream, dialect.encoding, stack)), dialect, expected)
     reader.progress = lambda: file.tell() / size if size else None
     return reader
@@ -121,7 +123,10 @@ def _text_reader(text: LineStream, dialect: Dialect, expected: Expected) -> File
         from streamgda.files.libsvm import Libsvm
 
         return Libsvm(text)
-    lookalikes.refuse_text(text.start)
+    if {name.encode(errors="replace") for name in expected.header}.isdisjoint(
+        re.split(rb"[,;\t]", lines[0])
+    ):
+        lookalikes.refuse_text(text.start)  # a header such as "<5 years,label" is no XML
     from streamgda.files.tables.reader import open_delimited
 
     return open_delimited(text, dialect, expected)

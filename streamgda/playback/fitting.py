@@ -18,6 +18,7 @@ from streamgda.files.base import Expected, FileReader, Spelling
 from streamgda.models.base import Model
 from streamgda.models.core.metadata import read_metadata
 
+_NO_HEADER = ". If the first line is data, give --no-header"
 _KEY = "spellings"
 _LEADING = 1000  # events that show how a file spells its fields
 
@@ -44,7 +45,8 @@ def expect(models: Collection[Model], fields: Fields, learn: bool) -> Expected:
     spelt = {n: s for n, s in known.items() if isinstance(n, str) and n.casefold() not in taken}
     exact = [fields.target, fields.id_field, *named(models)]
     header = [fields.target] if learn else [fields.target, *spelt.keys() - {DEFAULT_ID}]
-    return Expected(header, [str(name) for name in exact if name], spelt)
+    missing = [str(word).strip().lower() for m in models for word in m.settings["missing"] or ()]
+    return Expected(header, [str(name) for name in exact if name], spelt, missing)
 
 
 def fit_fields(
@@ -66,10 +68,18 @@ def fit_fields(
         excused = stored.absent((), named(models)) if stored else []
         for name in (fields.target, *fields.absent(names, named(models))):
             if name not in names and name not in excused:
-                hint = reader.header_hint if name == fields.target else ""
+                may_be_data = reader.kind == "table" and "column 1" not in names
+                hint = _NO_HEADER if name == fields.target and may_be_data else ""
                 raise SettingsError(
                     f"no column is named {name!r}; the columns are {listed(names)}{hint}"
                 )
+    index = reader.index
+    is_wanted = not learn or index in (*learnt, *named(models), *fields.only)
+    if index and not is_wanted and fields.role(index) == "feature":
+        reader.notes.append(
+            f"{index!r} names the rows, and is left out unless --field asks for it."
+        )
+        return replace(fields, ignore=(*fields.ignore, index))
     return fields
 
 

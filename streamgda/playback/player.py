@@ -45,6 +45,10 @@ Source = str | os.PathLike[str] | Iterable[Any]
 Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
 
 _BLOCK_SIZE = 4096  # of events in memory
+_ONE_OBJECT = (
+    "the file holds one JSON object, and so one event. If that is a whole table, save it as a list"
+    " of objects, as with jq .data or pandas' orient='records'"
+)
 
 
 @dataclass(repr=False)
@@ -170,7 +174,9 @@ class Player:
                 start = stop
         for result in processor.flush(partition):
             take(result)
-        self._check_whole(processor, partition)
+        self._check_whole(processor, partition, reader)
+        for model in self.models.values() if self.learn else ():
+            self.fields.store(model)
         bookmark.store()
         seconds = perf_counter() - started
         shared = seconds - sum(processor.seconds.values())
@@ -198,17 +204,19 @@ class Player:
             },
         )
 
-    def _check_whole(self, processor: Processor, partition: Partition) -> None:
+    def _check_whole(self, processor: Processor, partition: Partition, reader: FileReader) -> None:
         """What can be known only at the end of the stream."""
         counters, target = partition.counters, self.fields.target
         if not counters.events:
             raise UnusableStreamError("there are no events to read")
-        processor.diagnosis.check([partition], final=True)
-        if not self.learn:
-            return
-        processor.diagnosis.conclude(partition, target in declared(self.models.values()))
-        for model in self.models.values():
-            self.fields.store(model)
+        try:
+            processor.diagnosis.check([partition], final=True)
+            if self.learn:
+                processor.diagnosis.conclude(partition, target in declared(self.models.values()))
+        except UnusableStreamError as error:
+            if counters.events == 1 and reader.kind in ("json", "jsonl"):
+                raise UnusableStreamError(f"{_ONE_OBJECT}. As it is, {error}") from None
+            raise
 
 
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:

@@ -22,6 +22,7 @@ from scipy.io import arff
 from sklearn.datasets import dump_svmlight_file
 
 from streamgda import LDA, replay
+from streamgda.errors import StreamGDAError
 from streamgda.files.base import FileError
 from streamgda.files.source import open_source
 from tests.files.reading import read, records
@@ -169,6 +170,7 @@ def tarred():
     [
         (zipped(("a.csv", "x"), ("b.csv", "x")), "one file, but holds a.csv, b.csv"),
         (zipped(("a.zip", zipped(("a.csv", "x")))), "nested archives"),
+        (zipped(("mimetype", ""), ("content.xml", "")), "OpenDocument"),
         (tarred(), "a tar archive"),
         (b"\xd0\xcf\x11\xe0\xa1", "old or encrypted Excel"),
         (b"%PDF-1.7\n", "a PDF"),
@@ -319,3 +321,57 @@ def test_both_ways_of_reading_arff_agree(save, monkeypatch):
 
 def test_libsvm_features_may_have_names_or_large_indices(save):
     assert read(save("a x:1 70000:2\nb x:3\n")).rows[0] == {"x": 1, "70000": 2, "label": "a"}
+
+
+@pytest.mark.slow
+def test_both_ways_of_reading_libsvm_agree(save):
+    rng = random.Random(0)
+    usual = ["1:2", "3:-.5e1", "7:4."]
+    odd = ["", "x", "1:", ":1", "1:2:3", "1:x", "w:+1", "label:1", "2:nan", "2:1_0", '"', "2:1e"]
+    for _ in range(300):
+        words = [rng.choice(["1", "-1", "a"] * 4 + odd), *rng.choices(usual * 4 + odd, k=2)]
+        text = "1 1:1\n" * 2 + " ".join(words) + "\n2 3:1\n"
+        careful = read(save(text + "# a comment\n"))
+        assert read(save(text)) == careful, text
+        assert sorted([*careful.lines, *careful.broken]) == [1, 2, 3, 4] or not any(words)
+
+
+@pytest.mark.parametrize("as_records", [False, True])
+def test_arff_rows_have_their_weights_even_if_the_first_comes_late(save, small_blocks, as_records):
+    head = "@relation r\n@attribute weight real\n@attribute label {a,b} {1}\n@data\n"
+    path = save(head + "0,a\n1,b\n" * 50 + "10,a,{50}\n{0 5, 1 b}, { 150 }\n1,a,{heavy}\n")
+    outcome = replay(records(path) if as_records else path, model := LDA())
+    assert [model.means[label].item() for label in "ab"] == pytest.approx([5, 4])
+    assert [reject.kind for reject in outcome.rejects] == ["bad_weight"]
+
+
+def test_a_nominal_value_that_is_not_declared_is_a_bad_row(save):
+    content = read(save("@relation r\n@attribute x real\n@attribute c {no,yes}\n@data\n1,no\n2,ye"))
+    assert (content.lines, content.broken) == ([5], {6: "'ye' is not among the values of 'c'"})
+
+
+@pytest.mark.parametrize(
+    ("form", "written"),
+    [("yyyyMMdd", "20240203"), ("'dd/MM/yy'", "03/02/24"), ('"MMM dd, yyyy"', "'Feb 03, 2024'")],
+)
+def test_an_arff_date_is_read_by_its_format(save, form, written):
+    content = read(save(f"@relation r\n@attribute day date {form}\n@data\n{written}\n?\n"))
+    assert content.rows == [{"day": "2024-02-03 00:00:00"}, {}]
+
+
+@pytest.mark.parametrize("name", ["./rows.csv", "license_plates.csv", "d/index.csv"])
+def test_a_zip_archive_may_also_describe_its_data(save, name):
+    others = [(other, "text") for other in ("Index", "d/README.md", "rows.names", "d/.DS_Store")]
+    assert read(save(zipped(*others, (name, "x\n1\n2\n")))).rows == [{"x": 1}, {"x": 2}]
+
+
+def test_a_sheet_that_explains_the_columns_is_not_the_data(save):
+    about = [["column", "meaning"], ["label", "the class"], ["x", "the size"]]
+    path = save(workbook(about=about, data=[["Pumps"], ["x", "label"], [1, "a"], [2, "b"]]))
+    assert read(path, "label").rows == [{"x": 1, "label": "a"}, {"x": 2, "label": "b"}]
+
+
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_table_in_one_json_object_is_told_what_to_do(save, orient):
+    with pytest.raises(StreamGDAError, match="orient='records'"):
+        replay(save(frame(9).to_json(orient=orient)))

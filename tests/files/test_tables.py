@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from streamgda import replay
+from streamgda import LDA, replay
 from streamgda.data.table import Table
 from streamgda.errors import SettingsError
 from streamgda.files.base import Expected, FileError
@@ -416,6 +416,43 @@ def test_numbers_parsed_while_cutting_are_those_parsed_from_text(save, monkeypat
     quick = read(path)
     monkeypatch.setattr("streamgda.files.tables.reader.TableReader._is_plain", lambda *_: False)
     assert quick == read(path)
+
+
+@pytest.mark.parametrize(
+    ("separator", "code"),
+    [(",", "192.168.100.1{:02}"), (";", "10.200.100.1{:02}"), (",", "7.100.2{:02}")],
+)
+def test_points_in_a_code_are_no_thousands_marks(save, separator, code):
+    rows = [{"host": code.format(n), "x": 1.125 + n} for n in range(20)]
+    content = read(save(pd.DataFrame(rows).to_csv(index=False, sep=separator)))
+    assert (content.rows, content.notes) == (rows, [])
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+@pytest.mark.parametrize(("gap", "missing"), [("-", None), (".", ["."]), ("None", ["None"])])
+def test_a_word_for_a_gap_does_not_make_counts_codes(save, gap, missing):
+    rows = "".join(f"{n % 5 if n % 4 else gap},{'ab'[n % 2]}\n" for n in range(40))
+    replay(save("x,label\n" + rows), model := LDA(missing=missing))
+    assert (list(model.features), model.categorical) == (["x"], None)
+
+
+def test_quotes_as_r_escapes_them_and_as_tsv_leaves_them(save):
+    assert read(save('"x" "y"\n"a \\"b\\" c" 1\n"d" 2\n')).rows[0] == {"x": 'a "b" c', "y": 1}
+    assert read(save('x\ty\n1\t"so it goes\n2\tfine\n')).rows[0] == {"x": 1, "y": '"so it goes'}
+
+
+@pytest.mark.parametrize("index", [range(1, 31), range(90, 0, -3), [f"car {n}" for n in range(30)]])
+def test_row_names_under_an_empty_name_are_no_feature_unless_asked_for(save, index):
+    frame = pd.DataFrame({"x": [n % 7 for n in range(30)], "label": ["a"] * 15 + ["b"] * 15}, index)
+    clean, path = replay(save(frame.to_csv(index=False))), save(frame.to_csv())
+    for outcome in (replay(path), replay(path, ignore="column 1")):
+        assert outcome.score.log_loss == clean.score.log_loss
+    assert "names the rows" in replay(path).notes[0]
+    assert replay(path, only=["column 1", "x"]).summary.columns()[0].kind in ("number", "category")
+
+
+def test_a_header_that_holds_the_target_is_no_other_format(save):
+    assert read(save("<5 years=,label\n1,a\n"), "label").rows == [{"<5 years=": 1, "label": "a"}]
 
 
 def test_a_word_in_a_message_is_no_header(save):

@@ -105,10 +105,17 @@ def split_rows(block: Lines, separator: str, width: int = 0) -> Iterator[SplitRo
             goes_on = searched == len(lines) - 1 and not block.last
             if at == len(lines) or (goes_on and sum(map(len, lines[at:])) < _LONGEST_ROW):
                 return
-        cells = next(csv.reader([lines[at].decode()], delimiter=separator, skipinitialspace=True))
-        unclosed = cells and cells[-1].endswith(("\n", "\r"))
-        yield SplitRow(block.first + at, _UNCLOSED if unclosed else cells, block.first + at + 1)
+        cells = _split_leniently(lines[at].decode(), separator)
+        yield SplitRow(block.first + at, cells, block.first + at + 1)
         at += 1
+
+
+def _split_leniently(line: str, separator: str) -> list[str]:
+    if separator == "\t" and line.count('"') == 1:  # most writers of TSV never quote
+        return line.rstrip("\r\n").split(separator)
+    escape = "\\" if '\\"' in line else None  # as R's write.table has it
+    cells = next(csv.reader([line], delimiter=separator, escapechar=escape, skipinitialspace=True))
+    return _UNCLOSED if cells and cells[-1].endswith(("\n", "\r")) else cells
 
 
 def _one_space(data: bytes) -> list[bytes]:

@@ -80,16 +80,18 @@ def _find_header(rows: list[SplitRow], keys: set[str]) -> tuple[int, int]:
         fits = abs(width - len(cells)) <= 1 and min(width, len(cells)) > 1
         if (found := 2 if fits else int(len(cells) > 1)) > evidence:
             evidence, best = found, at
-    if evidence:
-        return evidence, best
-    # With no name to go by, a title is a line that leaves columns of the rows below it unnamed.
+    return evidence, best if evidence else likely_header(rows)
+
+
+def likely_header(rows: list[SplitRow]) -> int:
+    """With no name to go by, a title is a line that leaves columns of the rows below it unnamed."""
     width, used = _usual_width(rows), median_low(len(_named(row.cells)) for row in rows)
     fitting = [at for at, r in enumerate(rows) if filled(r.cells) <= width <= len(r.cells) + 1]
     joined = [at for at in fitting[:-1] if rows[at].next_line == rows[at + 1].line] or fitting
     at = next((at for at in joined if len(_named(rows[at].cells)) >= used), 0)
     if [_all_words(row.cells) for row in rows[at : at + 2]] != [True, False]:
         at = next((at for at in fitting if 2 * len(_named(rows[at].cells)) > used), 0)
-    return 0, at if _all_words(rows[at].cells) else 0
+    return at if _all_words(rows[at].cells) else 0
 
 
 def _usual_width(rows: list[SplitRow]) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ from streamgda.files.tables.layout import (
 )
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+_FEWEST_ROW_NAMES = 10
 Cutter = Callable[[list[Any]], Iterator[Cells]]  # takes the type that each column likely has
 
 
@@ -42,7 +44,6 @@ class TableReader(FileReader):
     """Settles each column's type from the first block, then reads every block the same way."""
 
     kind = "table"
-    header_hint = ". If the first line is data, give --no-header"
 
     def __init__(
         self, layout: TableLayout, cut: Cutter, decimal: str | None, expected: Expected
@@ -57,10 +58,12 @@ class TableReader(FileReader):
         self._cells = chain([first], tidy)
         sample = self._by_name(first.frame.head(spelling.SAMPLE_ROWS))
         features = {name: cells for name, cells in sample.items() if not expected.is_exact(name)}
-        self._units, self.categorical = spelling.classify(features, self._known)
+        self._units, self.categorical = spelling.classify(features, expected, layout.separator)
         self.spellings = {name: Spelling(decimal or "", u) for name, u in self._units.items()}
         self._settle_marks(sample, first)
         self._note_start(sample, first)
+        if layout.names[0] == "" and all(layout.names[1:]) and len(features) > 1:
+            self.index = self._names[0] if _names_rows(sample[self._names[0]]) else None
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         unnamed = {self._names[i] for i in self._names if not self._layout.names[i]}
@@ -88,9 +91,6 @@ class TableReader(FileReader):
             cells.dtype != pl.String or spelling.to_floats(cells).count() == cells.count()
         )
 
-    def _spells_numbers(self, name: str) -> bool:
-        return name in self.spellings
-
     def _by_name(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
         return {self._names[i]: column for i, column in enumerate(frame) if i in self._names}
 
@@ -100,13 +100,12 @@ class TableReader(FileReader):
         if suffix := self._layout.suffix:
             frame = frame.with_columns(frame[:, -1].str.strip_suffix(suffix))
         named = [(column, name) for column, name in zip(frame, names, strict=True) if name]
-        words = [column for column, name in named if read_number(name) is None]
-        may_repeat = words and all(
-            column.dtype == pl.String for column in words
-        )  # 0, 1 may be data
+        words = [column for column, name in named if read_number(name) is None]  # 0, 1 may be data
+        may_repeat = words and all(column.dtype == pl.String for column in words)
+        if not may_repeat and any(c.dtype != pl.String and not c.has_nulls() for c in frame):
+            return cells._replace(frame=frame)
         headers = _in_all((_holds(c, name) for c, name in named if may_repeat), len(frame))
-        numbers_first = sorted(frame, key=lambda column: column.dtype == pl.String)
-        dropped = headers | _in_all(map(_blank, numbers_first), len(frame))
+        dropped = headers | _in_all(map(_blank, frame), len(frame))
         if not dropped.any():
             return cells._replace(frame=frame)
         broken = cells.broken | dict.fromkeys(cells.lines[headers].tolist(), "repeats the header")
@@ -133,8 +132,8 @@ class TableReader(FileReader):
             if unit:
                 self.notes.append(f"Column {name!r} is read as numbers without the unit {unit!r}.")
         tops = (sample[name][:1].item() or "" for name in self.spellings if len(first.lines))
-        words = [top for top in tops if not is_missing_text(top)]
-        if words and not any(map(str.isdecimal, "".join(words))):
+        text = "".join(top for top in tops if not is_missing_text(top))
+        if any(map(str.isalpha, text)) and not any(map(str.isdecimal, text)):
             self.notes.append(f"Line {first.lines[0]} may hold units, but is read as a row.")
 
     def _read_column(self, name: str, cells: pl.Series, as_text: bool) -> Any:
@@ -143,8 +142,10 @@ class TableReader(FileReader):
             if numbers is not None:
                 return numbers
         coded = encode(cells)
-        values = pl.Series(coded.values, dtype=pl.String).str.strip_chars(" \t\0").str.normalize()
-        return Coded(coded.codes, (spelling.respell(values, found) if found else values).to_list())
+        values = [normalize("NFC", value.strip(" \t\0")) for value in coded.values]
+        if found:
+            values = spelling.respell(pl.Series(values, dtype=pl.String), found).to_list()
+        return Coded(coded.codes, values)
 
 
 def _column_names(given: list[str | None], expected: Expected) -> dict[int, str]:
@@ -163,6 +164,12 @@ def _column_names(given: list[str | None], expected: Expected) -> dict[int, str]
         if name is not None:
             names[i] = name
     return names
+
+
+def _names_rows(cells: pl.Series) -> bool:
+    """Whether these are like the row names that R's write.csv and pandas put first."""
+    has_fractions = (spelling.to_floats(cells) % 1 > 0).any()
+    return cells.n_unique() == len(cells) >= _FEWEST_ROW_NAMES and not has_fractions
 
 
 def _blank(cells: pl.Series) -> pl.Series:

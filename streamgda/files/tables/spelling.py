@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streamgda.data.values import is_missing_text
-from streamgda.files.base import FileError, Known, Spelling
+from streamgda.files.base import Expected, FileError, Known, Spelling
 
 SAMPLE_ROWS = 1000
 
@@ -25,6 +25,10 @@ _UNIT = re.compile(
     r"[-+(]?([$€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR) *[-+(]?[\d.,' ]*\d\)?"
     r"|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| [^\d\s]{1,8}|[a-z]{1,3})"
 )
+# Points in these are no thousands marks.
+_DOTTED_CODE = r"^\s*[0-9]+(\.[0-9]+){2,}\s*$"
+_IP_ADDRESS = r"^\s*[012]?[0-9]{1,2}(\.[012]?[0-9]{1,2}){3}\s*$"
+_GAPS = ["-", "--", "–", "—", "."]  # beside whole numbers, these do not make them codes
 _FEW_VALUES = 10
 
 
@@ -72,13 +76,23 @@ def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
     return result
 
 
-def classify(sample: Mapping[str, pl.Series], known: Known) -> tuple[dict[str, str], list[str]]:
+def classify(
+    sample: Mapping[str, pl.Series], expected: Expected, separator: str
+) -> tuple[dict[str, str], list[str]]:
     """The columns of numbers, each with its unit, and the text columns that also hold numbers."""
     units, mixed = {}, []
     for name, cells in sample.items():
-        numbers = to_floats(cells)
-        odd = non_numbers(cells, numbers)
-        before = known.get(name)
+        if len(odd := non_numbers(cells, numbers := to_floats(cells))):
+            gaps = cells.str.strip_chars().str.to_lowercase().is_in([*_GAPS, *expected.missing])
+            cells = cells.filter(~gaps)
+            odd = non_numbers(cells, numbers := to_floats(cells))
+        if odd.is_empty():
+            units[name] = ""
+            continue
+        codes = odd.str.contains(_DOTTED_CODE if separator == "," else _IP_ADDRESS)
+        if codes.all() and not numbers.count():
+            continue
+        before = expected.known.get(name)
         # A few values, as in "5 stars", are names, unless the model has them as numbers.
         named = not before and odd.n_unique() <= min(_FEW_VALUES, len(odd) // 2)
         unit = "" if named else _unit(odd, len(odd) + numbers.count())
@@ -86,9 +100,9 @@ def classify(sample: Mapping[str, pl.Series], known: Known) -> tuple[dict[str, s
             raise FileError(
                 f"column {name!r} is in {unit}, but the model learnt it in {before.unit}"
             )
-        if before and len(odd):
+        if before:
             unit = unit or before.unit
-        if odd.is_empty() or not _is_text(respell(cells, Spelling(unit=unit))):
+        if not _is_text(respell(cells, Spelling(unit=unit))):
             units[name] = unit
         elif numbers.drop_nans().count():
             mixed.append(name)
