@@ -1,5 +1,6 @@
 """`streamgda replay` as a whole process, beside River's own way to evaluate a file."""
 
+import compileall
 import gzip
 import json
 import subprocess
@@ -76,7 +77,9 @@ def as_lines(name: str) -> tuple[list[str], str, list[str], list[str]]:
 
 @contextmanager
 def scratch_file() -> Iterator[Path]:
-    """With the models compiled."""
+    """With the models compiled, and our modules too, as installing does and did for River's."""
+    for package in ("streamgda", "consumers"):
+        compileall.compile_dir(datasets.ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows")
         measure(replay(write(path, *as_lines(STREAMS[0])[1:3], 1000)))

@@ -4,27 +4,16 @@ import gc
 import os
 import sys
 import warnings
+from collections.abc import Callable, Iterable
+from importlib import import_module
 
-import typer
-
-from consumers.cli import compile, consume, export, inspect, predict, produce, record, replay
-from consumers.cli.kafka_options import Configurable
-from consumers.cli.options import with_groups
 from consumers.cli.text import plain
 from streamgda.errors import DataWarning, StreamGDAError
 
-app = typer.Typer(
-    help="LDA, QDA and naive Bayes that learn one sample at a time, from files and Kafka.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
-)
-app.command(rich_help_panel="Setup")(compile.compile)
-app.command(rich_help_panel="Files")(with_groups(replay.replay))
-app.command(rich_help_panel="Files")(with_groups(predict.predict))
-app.command(rich_help_panel="Files", cls=Configurable)(with_groups(inspect.inspect))
-for command in (consume.consume, produce.produce, record.record, export.export):
-    app.command(rich_help_panel="Kafka", cls=Configurable)(with_groups(command))
+# Each command is a function in the module of its name, and is listed in this panel of the help.
+_COMMANDS = {"compile": "Setup", "replay": "Files", "predict": "Files", "inspect": "Files"}
+_COMMANDS |= dict.fromkeys(["consume", "produce", "record", "export"], "Kafka")
+_OFFLINE = ("compile", "replay", "predict")
 
 
 def main() -> None:
@@ -32,14 +21,35 @@ def main() -> None:
     # A stream's matrices are small: BLAS threads would only spin, and slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Typer would search every package
-    gc.set_threshold(50_000)  # importing makes many objects, and next to no garbage
+    gc.set_threshold(100_000)  # importing makes many objects, and next to no garbage
     try:
-        app()
+        _application(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)()
     except StreamGDAError as error:
         sys.exit(f"error: {plain(error)}")
     except OSError as error:
-        sys.exit(
-            f"error: {plain(f'{error.filename}: {error.strerror}' if error.filename else error)}"
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"error: {plain(cause)}")
     finally:
-        gc.freeze()  # or the interpreter searches all of Numba for garbage as it shuts down
+        gc.freeze()  # or the interpreter searches every module for garbage as it shuts down
+
+
+def _application(commands: Iterable[str]) -> Callable[[], None]:
+    """Loading only the command that is to run shortens its start."""
+    import typer
+
+    from consumers.cli.options import with_groups
+
+    app = typer.Typer(
+        help="LDA, QDA and naive Bayes that learn one sample at a time, from files and Kafka.",
+        callback=lambda: None,  # or a lone command would lose its name
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    )
+    for name in commands:
+        command = getattr(import_module(f"consumers.cli.{name}"), name)
+        kind = (
+            None if name in _OFFLINE else import_module("consumers.cli.kafka_options").Configurable
+        )
+        app.command(rich_help_panel=_COMMANDS[name], cls=kind)(with_groups(command))
+    return app

@@ -1,6 +1,5 @@
 """What `replay` and `predict` share: their file options, and playing a file into other files."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -68,7 +67,6 @@ def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None
 
 
 def prepare_process() -> None:
-    gc.disable()  # loading Numba makes many objects and no garbage; `play` resumes collecting
     # An exit by exception removes the outputs that are half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
@@ -96,9 +94,6 @@ def play(
         advance = stack.enter_context(terminal.progress_bar(quiet=predictions == "-"))
 
         def watch(result: "Result", share: float | None) -> None:
-            if not gc.isenabled():
-                gc.freeze()
-                gc.enable()
             for write in writers:
                 write(result)
             shown.extend(result.rejects[: SHOWN_REJECTS - len(shown)])

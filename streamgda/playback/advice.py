@@ -64,7 +64,7 @@ def _numeric_id(name: str, numbers: NDArray[np.float64]) -> str | None:
     if len(numbers) < _ENOUGH_ROWS or (numbers % 1).any():
         return None
     # An hour of the day also counts up, but through few values.
-    if len(np.unique(numbers)) < len(numbers) / 4:
+    if len(set(numbers.tolist())) < len(numbers) / 4:
         return None
     steps = np.diff(numbers)
     if np.mean(steps == 1) > 0.9 or np.mean(steps == -1) > 0.9:

@@ -9,10 +9,8 @@ from itertools import chain, groupby, islice
 from time import perf_counter
 from typing import Any, Literal
 
-import narwhals
 import numpy as np
 
-from streamgda.data.frames import read_frame
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Block, Columns, Documents, Record
 from streamgda.events.codecs import Schemas
@@ -221,6 +219,10 @@ class Player:
 
 def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:
     """Blocks of records, or of dicts, (x, y) pairs and JSON texts, numbered from 1."""
+    import narwhals  # which a replay of text need not wait for
+
+    from streamgda.data.frames import read_frame
+
     frame = narwhals.from_native(events, eager_only=True, pass_through=True)
     if isinstance(frame, narwhals.DataFrame):
         for start in range(0, len(frame), _BLOCK_SIZE):

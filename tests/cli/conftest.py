@@ -27,7 +27,6 @@ def streamgda(capfd, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "argv", ["streamgda", *line.split()])
         with warnings.catch_warnings(), pytest.raises(SystemExit) as ended:
             main()
-        gc.enable()
         out, err = capfd.readouterr()
         code = ended.value.code
         return Ended(1, out, f"{err}{code}\n") if isinstance(code, str) else Ended(code, out, err)

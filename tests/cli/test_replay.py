@@ -163,8 +163,10 @@ def test_the_installed_command_reads_standard_input(tmp_path):
 
 
 def test_the_command_line_loads_nothing_heavy():
-    code = "import sys, consumers.cli; print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    code = "import atexit, sys, consumers.cli; atexit.register(lambda: print(*sys.modules));"
+    command = [sys.executable, "-c", f"{code} consumers.cli.main()", "--help"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "consumers.cli.export" in loaded
     assert not loaded & {"numpy", "numba", "river", "polars", "kafka", "confluent_kafka"}
 
 
