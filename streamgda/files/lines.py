@@ -11,6 +11,7 @@ from streamgda.files.base import FileError
 BLOCK_SIZE = 1 << 21
 LONGEST_LINE = 1 << 26
 _START_SIZE = 1 << 12
+_HEAD_LINES, _SMALLEST_HEAD = 1500, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class LineStream:
 
     @cached_property
     def head(self) -> Lines:
-        return self._next_block(BLOCK_SIZE)
+        """Only as long as a sample needs, since a sample is read with care, and so slowly."""
+        size = _HEAD_LINES * len(self.start) // max(count_lines(self.start), 1)
+        return self._next_block(min(max(size, _SMALLEST_HEAD), BLOCK_SIZE))
 
     def blocks(self, columns: int = 1) -> Iterator[Lines]:
         """All blocks. Those of a wide table are larger, to spread the cost of each column."""
@@ -77,5 +80,13 @@ class LineStream:
 
 
 def count_lines(data: bytes) -> int:
-    returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + returns
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + lone_returns(data)
+
+
+def lone_returns(data: bytes) -> int:
+    """How many lines end in a carriage return alone."""
+    if b"\r" not in data:
+        return 0
+    characters = np.frombuffer(data, np.uint8)
+    following = characters.take(np.flatnonzero(characters == ord("\r")) + 1, mode="clip")
+    return int(np.count_nonzero(following != ord("\n")))

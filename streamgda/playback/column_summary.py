@@ -126,9 +126,11 @@ class ColumnSummary:
             self._last_label = events.classes[labels[-1]]
 
     def _add_features(self, table: Table) -> None:
-        counts = (len(table) - np.isnan(table.numbers).sum(axis=0)).tolist()
-        lows, highs = np.fmin.reduce(table.numbers).tolist(), np.fmax.reduce(table.numbers).tolist()
-        for name, count, low, high in zip(table.numeric, counts, lows, highs, strict=True):
+        numbers, counts = table.numbers, [len(table)] * len(table.numeric)
+        lows, highs = numbers.min(axis=0), np.fmax.reduce(numbers).tolist()
+        if np.isnan(lows).any():
+            lows, counts = np.fmin.reduce(numbers), (numbers == numbers).sum(axis=0).tolist()
+        for name, count, low, high in zip(table.numeric, counts, lows.tolist(), highs, strict=True):
             if count and (tally := self._tallies.get(str(name))):
                 tally.numbers += count
                 tally.low, tally.high = min(tally.low, low), max(tally.high, high)

@@ -14,7 +14,7 @@ from streamgda.errors import SettingsError
 from streamgda.files.base import Expected, FileError
 from streamgda.files.lines import Lines
 from streamgda.files.source import open_source
-from streamgda.files.tables.cells import _split_regular, split_rows
+from streamgda.files.tables.cells import _split_quickly, gather, split_rows
 from tests.files.reading import read, records
 
 CLEAN = "size,mass,label\n1.5,-20,café\n2.25,1300.5,tea\n3,40,café\n"
@@ -184,20 +184,26 @@ def test_a_decimal_mark_that_first_shows_far_down_is_still_settled(save, small_b
 
 
 @pytest.mark.slow
-def test_both_ways_of_cutting_a_block_agree():
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_both_ways_of_cutting_a_block_agree(separator):
     rng = random.Random(0)
-    pieces = ["a", "", " ", '"', '""', '"a"', '"a,b"', '"a""b"', "\n", "\0", "#", "é"]
-    regular = 0
+    pieces = ["a", "", " ", '"', '""', '"a"', '"a,b"', '"a""b"', "\n", "\0", "#", "é", ","]
+    pieces += ["a"] * 6 + ['"a\nb"', '"a\r\n"', '"\r"', "\r", "\r\n"]
+
+    def content(cells):
+        rows = [[(cell or "").strip(" ") for cell in row] for row in cells.frame.rows()]
+        return rows, cells.lines.tolist(), cells.broken
+
+    compared = 0
     for _ in range(3000):
         cells = ["".join(rng.choices(pieces, k=rng.choice([1, 1, 2]))) for _ in range(4)]
-        text = "{},{}\n{},{}\n".format(*cells)
-        frame = _split_regular(text.encode(), ",", [pl.String] * 2)
-        if frame is not None:
-            regular += 1
-            quick = [[(cell or "").strip() for cell in row] for row in frame.rows()]
-            careful = split_rows(Lines(text.encode(), 1, last=True), ",")
-            assert quick == [[cell.strip() for cell in row.cells] for row in careful], text
-    assert regular > 200
+        text = "{},{}{end}{},{}{end}".format(*cells, end=rng.choice(["\n", "\r\n", "\r\r\n"]))
+        data = text.replace(",", separator).encode()
+        if (quick := _split_quickly(data, 5, separator, [pl.String] * 2)) is not None:
+            compared += 1
+            careful = gather(split_rows(Lines(data, 5, last=True), separator, 2), 2)
+            assert content(quick) == content(careful), data
+    assert compared > 400
 
 
 def test_a_title_and_a_bad_row_do_not_turn_decimal_commas_into_separators(save):

@@ -1,6 +1,6 @@
 """Cutting delimited text into cells, with the true line number of every row.
 
-Polars cuts a regular block. It cannot say where a block is irregular, so those go row by row.
+Polars cuts a block whose quotes are all in order. Any other goes row by row.
 """
 
 import csv
@@ -12,9 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamgda.files.lines import LONGEST_LINE, Lines, count_lines
+from streamgda.files.lines import LONGEST_LINE, Lines, lone_returns
 
-_QUOTE, _LINE_FEED = b'"\n'
+_QUOTE, _RETURN, _LINE_FEED = b'"\r\n'
+_FEW_ROWS = 100
 _LONGEST_ROW = 1 << 22  # of several lines; past this, its opening quote is taken to be a stray one
 _UNCLOSED = ['"']  # stands for the cells of a line whose quote is never closed
 
@@ -45,15 +46,13 @@ def split_blocks(
     width, held = len(types), b""  # a row whose quoted cell goes on in the next block
     for block in blocks:
         data = held + block.utf8()
-        if block.first < line:
+        if not held and (line := max(line, block.first)) > block.first:
             data = b"".join(data.splitlines(keepends=True)[line - block.first :])
         if separator == " " and _QUOTE not in data:
             data = b"".join(_one_space(data))
-        if (frame := _split_regular(data, separator, types)) is not None:
-            yield Cells(frame, line + np.arange(frame.height), {})
-            line, held = line + frame.height, b""
-        elif not data.strip():
-            line += count_lines(data)
+        if (cells := _split_quickly(data, line, separator, types)) is not None:
+            held = b""
+            yield cells
         else:
             rows = list(split_rows(Lines(data, line, block.last), separator, width))
             yield gather(rows, width)
@@ -124,33 +123,52 @@ def _one_space(data: bytes) -> list[bytes]:
     return [line if _QUOTE in line else b" ".join(line.split()) + b"\n" for line in lines]
 
 
-def _split_regular(data: bytes, separator: str, types: list[Any]) -> pl.DataFrame | None:
-    """The cells, if every line is one well-quoted row with a cell for each type."""
-    if b"\r" in data:
+def _split_quickly(data: bytes, line: int, separator: str, types: list[Any]) -> Cells | None:
+    """The cells, if the quotes are in order and only a few rows have the wrong number of cells."""
+    if is_changed := lone_returns(data) > 0:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    characters = np.frombuffer(data, np.uint8)
-    separators, ends = characters == ord(separator), characters == _LINE_FEED
-    rows, cuts = np.count_nonzero(ends), np.count_nonzero(separators)
+    characters, width = np.frombuffer(data, np.uint8), len(types)
+    cuts, ends = characters == ord(separator), np.flatnonzero(characters == _LINE_FEED)
+    bounds = np.arange(len(ends) + 1)  # the line on which each row starts, and the one after all
     if _QUOTE in data:
-        quotes = np.flatnonzero(characters == _QUOTE)
-        opening, closing = quotes[0::2], quotes[1::2]
-        # The block ends in a line feed, so index -1 rightly stands for what precedes it.
-        outside = np.concatenate([characters[opening - 1], characters[closing + 1]])
-        if (
-            separator == " "
-            or not np.isin(outside, [ord(separator), _QUOTE, _LINE_FEED]).all()
-            or (np.searchsorted(quotes, np.flatnonzero(ends)) % 2).any()
-        ):
+        quotes, places = np.flatnonzero(characters == _QUOTE), np.flatnonzero(cuts)
+        cuts[places] = np.searchsorted(quotes, places) % 2 == 0
+        bounds = bounds[np.append(True, np.searchsorted(quotes, ends) % 2 == 0)]
+        if not _enclose_cells(characters, quotes, separator):
             return None
-        cuts -= np.count_nonzero(np.searchsorted(quotes, np.flatnonzero(separators)) % 2)
-    # Polars refuses a long row, so with the right total there is no short one either.
-    if cuts != rows * (len(types) - 1):
+        if (is_changed and len(bounds) <= len(ends)) or (separator == " " and b"\t" in data):
+            return None
+    lines, broken = line + bounds[:-1], dict[int, str]()
+    if np.count_nonzero(cuts) != len(lines) * (width - 1):  # else Polars refuses any long row
+        starts = np.append(0, ends + 1)[bounds]
+        good = np.add.reduceat(cuts, starts[:-1], dtype=np.int32) == width - 1
+        odd = np.flatnonzero(~good & ~np.isin(characters[starts[:-1]], [_RETURN, _LINE_FEED]))
+        if len(odd) > _FEW_ROWS or (np.diff(bounds)[odd] > 1).any():
+            return None
+        texts = (Lines(data[starts[n] : starts[n + 1]], int(lines[n]), True) for n in odd)
+        _, usable, broken = gather((next(split_rows(it, separator, width)) for it in texts), width)
+        if len(usable):
+            return None
+        data, lines = characters[np.repeat(good, np.diff(starts))].tobytes(), lines[good]
+    frame = _parse(data, separator, types)
+    if frame is None or frame.height != len(lines):
         return None
+    is_padded = separator == " " and any(column.has_nulls() for column in frame)
+    return None if is_padded else Cells(frame, lines, broken)
+
+
+def _enclose_cells(characters: NDArray[np.uint8], quotes: NDArray[np.intp], separator: str) -> bool:
+    # The block ends in a line feed, so index -1 rightly stands for what precedes it.
+    outside = characters[np.concatenate([quotes[0::2] - 1, quotes[1::2] + 1])]
+    bounds = [ord(separator), _QUOTE, _RETURN, _LINE_FEED]
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, bounds).all())
+
+
+def _parse(data: bytes, separator: str, types: list[Any]) -> pl.DataFrame | None:
     names = list(map(str, range(len(types))))
     data = b"%b\n%b" % (separator.join(names).encode(), data)
     for attempt in dict.fromkeys([tuple(types), (pl.String,) * len(types)]):
         with suppress(pl.exceptions.PolarsError):
             schema = dict(zip(names, attempt, strict=True))
-            frame = pl.read_csv(data, separator=separator, schema=schema)
-            return frame if frame.height == rows else None
+            return pl.read_csv(data, separator=separator, schema=schema)
     return None

@@ -85,11 +85,7 @@ class TableReader(FileReader):
             self.notes.append(f"Line {cells.lines[-1]} looks like totals, but is read as a row.")
 
     def _is_plain(self, name: str, cells: pl.Series) -> bool:
-        """Whether Polars itself can read this column's numbers."""
-        fits = name in self.spellings and self.spellings[name].plain
-        return fits and (
-            cells.dtype != pl.String or spelling.to_floats(cells).count() == cells.count()
-        )
+        return name in self.spellings and self.spellings[name].plain and spelling.all_parse(cells)
 
     def _by_name(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
         return {self._names[i]: column for i, column in enumerate(frame) if i in self._names}

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -36,29 +37,35 @@ def to_floats(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Float64, strict=False)
 
 
+def all_parse(cells: pl.Series, dtype: Any = pl.Float64) -> bool:
+    """Whether Polars itself can read these cells as numbers."""
+    return cells.dtype != pl.String or cells.cast(dtype, strict=False).count() == cells.count()
+
+
 def read_numbers(cells: pl.Series, spelling: Spelling) -> NDArray[np.float64] | None:
-    """An array, if every cell is a number or missing. The quickest way that serves is taken."""
+    """An array, if every cell is a number or missing."""
     if cells.dtype != pl.String:
         return cells.to_numpy()
-    if spelling.plain and (numbers := _plain_numbers(cells)) is not None:
-        return numbers
-    quick = cells.str.strip_chars()
-    if spelling.decimal != "," or not quick.str.contains(".", literal=True).any():
-        quick = quick.str.replace(",", ".", literal=True) if spelling.decimal == "," else quick
-        if not spelling.unit and (numbers := _plain_numbers(quick)) is not None:
-            return numbers
-    return _plain_numbers(respell(cells, spelling))
+    for texts in _ever_plainer(cells, spelling):
+        if non_numbers(texts, numbers := to_floats(texts)).is_empty():
+            return numbers.to_numpy()
+    return None
 
 
-def _plain_numbers(cells: pl.Series) -> NDArray[np.float64] | None:
-    numbers = to_floats(cells)
-    if numbers.null_count() > cells.null_count() and len(non_numbers(cells, numbers)):
-        return None
-    return numbers.to_numpy()
+def _ever_plainer(cells: pl.Series, spelling: Spelling) -> Iterator[pl.Series]:
+    """The cells as they may be read as numbers, the quickest way first."""
+    if spelling.plain:
+        yield cells
+        yield cells.str.strip_chars()
+    elif not spelling.unit and not cells.str.contains(".", literal=True).any():
+        yield cells.str.strip_chars().str.replace(",", ".", literal=True)
+    yield respell(cells, spelling)
 
 
 def non_numbers(cells: pl.Series, numbers: pl.Series) -> pl.Series:
     """The cells that are neither numbers nor missing."""
+    if numbers.null_count() == cells.null_count():
+        return cells.clear()
     others = cells.filter(numbers.is_null()).drop_nulls()
     gaps = [text for text in others.unique().to_list() if is_missing_text(text)]
     return others.filter(~others.is_in(gaps)) if gaps else others
@@ -120,7 +127,7 @@ def decimal_marks(
     bare, marks, shown = {}, {}, set[str]()
     for name, unit in units.items():
         cells = sample[name]
-        if cells.dtype != pl.String or ("." in shown and to_floats(cells).count() == cells.count()):
+        if all_parse(cells, pl.Float64 if "." in shown else pl.Int64):
             continue  # plain numbers have nothing to add, and a table may have thousands
         if cells.str.contains("[.,]").any():
             bare[name] = _bare(cells, unit)
