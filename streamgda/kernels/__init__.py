@@ -1,1 +1,1 @@
-"""The arithmetic of every model, compiled by Numba. `state` has the data, `entry` the ways in."""
+"""The arithmetic of every model, compiled by Numba. `state` has the data, `sample` the steps."""

@@ -5,9 +5,18 @@ from __future__ import annotations
 import math
 
 from streamgda.kernels.factors import is_factor
-from streamgda.kernels.linalg import multiply_in_logs
+from streamgda.kernels.linalg import LEAST_PRODUCT, add_logs, multiply_in_logs
 from streamgda.kernels.moments import faded
-from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.runtime.language import (
+    LANES,
+    Floats,
+    below,
+    kernel,
+    load,
+    spread,
+    store,
+    summing,
+)
 from streamgda.kernels.state import Categories, Memory, Statistics
 
 # Stands for log 0 when alpha is 0, so that a sample that no class can explain still gets an answer.
@@ -72,10 +81,10 @@ def weigh_evidence(statistics: Statistics, memory: Memory) -> None:
 
 @kernel
 def _weigh_categories(statistics: Statistics, memory: Memory) -> None:
-    categories, classes, evidence = statistics.categories, memory.classes, memory.evidence
-    product, alpha, weighed = memory.likelihood, memory.alpha * tally_unit(memory), False
-    for k in range(classes):
-        product[k] = 1.0
+    categories, classes, product = statistics.categories, memory.classes, memory.likelihood
+    alpha, weighed = memory.alpha * tally_unit(memory), False
+    for start in range(0, classes, LANES):
+        store(product, start, spread(1.0))
     for position in range(categories.features + categories.word_count):
         code = code_at(categories, position)
         if code < 0 or not categories.seen[code]:
@@ -84,19 +93,35 @@ def _weigh_categories(statistics: Statistics, memory: Memory) -> None:
         if memory.has_factors and is_factor(statistics.factors, f):
             continue
         tally, whole = memory.tally[code], memory.tally_total[f]
-        pooled_tally, pooled_whole, weighed = alpha, alpha * categories.values_seen[f], True
-        smoothing = pooled_whole
-        for k in range(classes):
-            pooled_tally += tally[k]
-            pooled_whole += whole[k]
-        for k in range(classes):
-            had = whole[k] > 0
-            top, bottom = (
-                (tally[k] + alpha, whole[k] + smoothing) if had else (pooled_tally, pooled_whole)
-            )
-            if top > 0:
-                evidence[k], product[k] = multiply_in_logs(evidence[k], product[k], top / bottom)
+        smoothing, weighed, pooled = alpha * categories.values_seen[f], True, -1.0
+        for start in range(0, classes, LANES):
+            totals, count = load(whole, start), min(classes - start, LANES)
+            both = load(product, start) * ((load(tally, start) + alpha) / (totals + smoothing))
+            # Unless a class has never had the feature, or its product vanishes, they go at once.
+            if ~(below(0.0, totals) & below(LEAST_PRODUCT, both)) & (1 << count) - 1:
+                if pooled < 0:
+                    pooled = (_sum(tally, classes) + alpha) / (_sum(whole, classes) + smoothing)
+                for k in range(start, start + count):
+                    own = (tally[k] + alpha) / (whole[k] + smoothing)
+                    _weigh_class(memory, k, own if whole[k] > 0 else pooled)
             else:
-                evidence[k] += IMPOSSIBLE
-    for k in range(classes if weighed else 0):
-        evidence[k] += math.log(product[k])
+                store(product, start, both)
+    if weighed:
+        add_logs(memory.evidence, product, classes)
+
+
+@kernel
+def _weigh_class(memory: Memory, k: int, chance: float) -> None:
+    evidence, product = memory.evidence, memory.likelihood
+    if chance > 0:
+        evidence[k], product[k] = multiply_in_logs(evidence[k], product[k], chance)
+    else:
+        evidence[k] += IMPOSSIBLE
+
+
+@summing
+def _sum(values: Floats, size: int) -> float:
+    whole = 0.0
+    for k in range(size):
+        whole += values[k]
+    return whole

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 
 from streamgda.data.limits import MAX_LEVELS
-from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.runtime.language import LANES, kernel, spread, store
 from streamgda.kernels.scale import rescale, set_floor
 from streamgda.kernels.state import Factors, Memory, Statistics
 
-WORDS = -2  # the first column of free text, which is never a factor
+WORDS = -2  # the last column of free text, which is never a factor
 
 
 @kernel
 def _is_tracked(factors: Factors, f: int) -> bool:
-    return factors.first_column[f] >= 0 and not (factors.closed or factors.crowded[f])
+    return factors.last_column[f] >= 0 and not (factors.closed or factors.crowded[f])
 
 
 @kernel
@@ -29,6 +29,18 @@ def column(statistics: Statistics, memory: Memory, j: int) -> int:
 
 
 @kernel
+def index_column(statistics: Statistics, c: int) -> None:
+    """Let a new column be found from its feature or value."""
+    factors, source = statistics.factors, statistics.factors.source[c]
+    if source >= 0:
+        factors.feature_column[source], factors.previous_column[c] = c, -1
+    else:
+        f = statistics.categories.feature_of[-1 - source]
+        factors.value_column[-1 - source] = c
+        factors.previous_column[c], factors.last_column[f] = factors.last_column[f], c
+
+
+@kernel
 def expand(statistics: Statistics) -> None:
     """Lay the sample out in columns. A value that is yet to be learnt counts as missing."""
     factors, categories, numbers = statistics.factors, statistics.categories, statistics.sample
@@ -38,19 +50,19 @@ def expand(statistics: Statistics) -> None:
         for j in range(sample.width):
             values[j] = numbers.values[j]
         return
-    for c in range(sample.features):
-        source = factors.source[c]
-        if source >= 0:
-            values[c] = numbers.values[source]
-            continue
-        f = categories.feature_of[-1 - source]
-        code = categories.codes[f]
+    for c in range(0, sample.width, LANES):
+        store(values, c, spread(0.0))
+    for j in range(numbers.features):
+        values[factors.feature_column[j]] = numbers.values[j]
+    for f in range(categories.features):
+        code, c = categories.codes[f], factors.last_column[f]
         if not _is_tracked(factors, f):
-            values[c] = 0.0
-        elif code >= 0 and categories.seen[code]:
-            values[c] = 1.0 if code == -1 - source else 0.0
-        else:
-            values[c] = math.nan
+            continue
+        if code >= 0 and categories.seen[code]:
+            values[factors.value_column[code]] = 1.0
+            continue
+        while c >= 0:
+            values[c], c = math.nan, factors.previous_column[c]
             sample.gaps += 1
 
 
@@ -61,7 +73,7 @@ def count_level(statistics: Statistics, code: int) -> bool:
     tracked = _is_tracked(factors, f)
     factors.crowded[f] = statistics.categories.values_seen[f] > MAX_LEVELS
     if factors.value_column[code] < 0 and not factors.crowded[f] and not factors.closed:
-        factors.closed = factors.first_column[f] != WORDS
+        factors.closed = factors.last_column[f] != WORDS
         return bool(factors.closed)
     return bool(tracked and factors.crowded[f] != 0)
 

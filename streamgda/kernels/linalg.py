@@ -10,6 +10,9 @@ import math
 from streamgda.kernels.runtime.language import (
     LANES,
     Floats,
+    Lanes,
+    below,
+    choose,
     float_bits,
     from_bits,
     kernel,
@@ -20,7 +23,11 @@ from streamgda.kernels.runtime.language import (
     total,
 )
 
+Tile = tuple[Lanes, Lanes, Lanes, Lanes]  # of four rows
+
+LEAST_PRODUCT = 1e-150
 _SIGN_AND_EXPONENT = -(2**52)
+_LOG_2 = math.log(2)
 _ROOT_2 = math.sqrt(2)
 
 
@@ -32,6 +39,11 @@ def padded(size: int) -> int:
 @kernel
 def nearest_power_of_two(value: float) -> float:
     return from_bits(float_bits(value * _ROOT_2) & _SIGN_AND_EXPONENT)
+
+
+@kernel
+def at_least(values: Lanes, least: Lanes | float) -> Lanes:
+    return choose(below(least, values), values, least)
 
 
 @kernel
@@ -106,26 +118,89 @@ def add_outer(matrix: Floats, vector: Floats, size: int) -> None:
 def add_products(matrix: Floats, left: Floats, right: Floats, count: int, size: int) -> None:
     """matrix += left[:count].T @ right[:count], in one pass through the matrix."""
     for j in range(0, size, 4):
-        first, second, third, fourth = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
-        for i in range(0, j + 1, LANES):
-            w, x, y, z = load(first, i), load(second, i), load(third, i), load(fourth, i)
+        i = 0
+        while i + LANES <= j:  # two tiles at once, so that no sum waits for its last addition
+            near, far = _tile(matrix, j, i), _tile(matrix, j, i + LANES)
             for a in range(count):
-                part, factors = load(right[a], i), left[a]
-                w, x = w + factors[j] * part, x + factors[j + 1] * part
-                y, z = y + factors[j + 2] * part, z + factors[j + 3] * part
-            store(first, i, w)
-            store(second, i, x)
-            store(third, i, y)
-            store(fourth, i, z)
+                near = _add_to_tile(near, left[a], j, load(right[a], i))
+                far = _add_to_tile(far, left[a], j, load(right[a], i + LANES))
+            _store_tile(matrix, j, i, near)
+            _store_tile(matrix, j, i + LANES, far)
+            i += 2 * LANES
+        if i <= j:
+            near = _tile(matrix, j, i)
+            for a in range(count):
+                near = _add_to_tile(near, left[a], j, load(right[a], i))
+            _store_tile(matrix, j, i, near)
+
+
+@kernel
+def _tile(matrix: Floats, j: int, i: int) -> Tile:
+    return (
+        load(matrix[j], i),
+        load(matrix[j + 1], i),
+        load(matrix[j + 2], i),
+        load(matrix[j + 3], i),
+    )
+
+
+@kernel
+def _add_to_tile(tile: Tile, factors: Floats, j: int, part: Lanes) -> Tile:
+    w, x, y, z = tile
+    a, b, c, d = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+    return w + a * part, x + b * part, y + c * part, z + d * part
+
+
+@kernel
+def _store_tile(matrix: Floats, j: int, i: int, tile: Tile) -> None:
+    store(matrix[j], i, tile[0])
+    store(matrix[j + 1], i, tile[1])
+    store(matrix[j + 2], i, tile[2])
+    store(matrix[j + 3], i, tile[3])
 
 
 @kernel
 def multiply_in_logs(log: float, product: float, factor: float) -> tuple[float, float]:
     """Multiply exp(log) * product by a factor, taking a logarithm only when range demands it."""
     both = product * factor
-    if 1e-150 < both < 1e150:
+    if LEAST_PRODUCT < both < 1 / LEAST_PRODUCT:
         return log, both
     return log + math.log(product) + math.log(factor), 1.0
+
+
+@kernel
+def _split(value: float) -> tuple[float, int]:
+    """A positive normal float as a factor near 1 and a power of two."""
+    power = float_bits(value * _ROOT_2) >> 52
+    return from_bits(float_bits(value) - (power - 1023 << 52)), power - 1023
+
+
+@kernel
+def add_logs(sums: Floats, values: Floats, size: int) -> None:
+    """sums += log(values), which it overwrites in whole lanes. Unlike `math.log` it vectorises."""
+    for i in range(padded(size)):
+        near, power = _split(values[i])
+        s = (near - 1) / (near + 1)  # the logarithm is 2 atanh(s), and |s| < 0.18
+        a, b = s * s, (s * s) * (s * s)
+        even = 1 + b * (1 / 5 + b * (1 / 9 + b * (1 / 13 + b * (1 / 17))))
+        odd = 1 / 3 + b * (1 / 7 + b * (1 / 11 + b * (1 / 15 + b * (1 / 19))))
+        values[i] = power * _LOG_2 + 2 * s * (even + a * odd)
+    for i in range(size):
+        sums[i] += values[i]
+
+
+@summing
+def log_of_product(values: Floats, width: int) -> float:
+    """Of the values that are not zero."""
+    log, powers = 0.0, 0
+    for start in range(0, width, 1024):  # that many factors near 1 cannot overflow
+        product = 1.0
+        for i in range(start, min(start + 1024, width)):
+            near, power = _split(values[i] if values[i] > 0 else 1.0)
+            product *= near
+            powers += power
+        log += math.log(product)
+    return log + powers * _LOG_2
 
 
 @kernel

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TypeVar
 
-from streamgda.kernels.runtime.language import Floats, Lanes, kernel
+from streamgda.kernels.runtime.language import Floats, Values, kernel
 from streamgda.kernels.scale import follow_variances, note_variances
 from streamgda.kernels.state import LEAST_WEIGHT, Memory, Moments
-
-Values = TypeVar("Values", float, Lanes)
 
 
 @kernel

@@ -34,6 +34,8 @@ from streamgda.kernels.upkeep import grow
 FIELD_BITS = 20
 _MASK = (1 << FIELD_BITS) - 1
 _FLOAT64_FORMAT = ord("d")
+_LONGEST_GAP = 3  # absent keys in a row that leave the usual order known
+_SCATTER = 0x2545F4914F6CDD1D
 
 
 class Binding(Struct):
@@ -47,7 +49,9 @@ class Binding(Struct):
     missing: Floats = array("m", keep="constant")  # numbers that mean missing
     # Rows mostly have the same key objects in the same order. By field: which came after it.
     successors: Integers = array("n2", np.int64)  # that key, and its entry
-    held_keys: int = constant(int)  # a list that keeps those keys from being freed
+    # A row is mostly predicted and then learnt. By a hash: a value object, its entry and its code.
+    recent_values: Integers = array("h3", np.int64)
+    held: int = constant(int)  # a list that keeps those keys and then those values from being freed
     scratch: Integers = array("s", np.int64)
     declined: int = constant(int)
     none: int = constant(int)
@@ -89,8 +93,10 @@ def _read_dict(binding: Binding, x: int, learning: bool) -> bool:
     scratch[0], float_type = 0, binding.types[_FLOAT]
     while c.PyDict_Next(x, at, at + 8, at + 16):
         key, value = scratch[1], scratch[2]
-        if key != successors[previous, 0] and not _look_up(binding, previous, key):
-            return False
+        if key != successors[previous, 0]:
+            previous = _find(binding, previous, key)
+            if previous < 0:
+                return False
         entry = successors[previous, 1]
         previous, slot = entry & len(successors) - 1, (entry >> FIELD_BITS & _MASK) - 1
         number = c.float_in(value) if c.type_of(value) == float_type else _number(binding, value)
@@ -114,27 +120,39 @@ def _read_dict(binding: Binding, x: int, learning: bool) -> bool:
 
 
 @kernel
-def _look_up(binding: Binding, previous: int, key: int) -> bool:
+def _find(binding: Binding, previous: int, key: int) -> int:
+    """The field whose successor this key is, or now becomes. Negative for an unusual key."""
+    successors, absent = binding.successors, previous
+    for _ in range(_LONGEST_GAP):
+        absent = successors[absent, 1] & len(successors) - 1
+        if key == successors[absent, 0]:
+            return int(absent)
     if c.type_of(key) != binding.types[_STR] and c.type_of(key) != binding.types[_INT]:
-        return False  # its hash may be Python code
-    found = c.PyDict_GetItem(binding.names, key)
-    binding.successors[previous, 0] = key if found else 0
-    binding.successors[previous, 1] = c.PyLong_AsSsize_t(found) if found else 0
-    c.PyList_SetItem(binding.held_keys, previous, c.new_reference(key))
-    return True
+        return -1  # its hash may be Python code
+    found = c.look_up(binding.names, key)
+    successors[previous, 0] = key if found else 0
+    successors[previous, 1] = c.PyLong_AsSsize_t(found) if found else 0
+    c.PyList_SetItem(binding.held, previous, c.new_reference(key))
+    return previous
 
 
 @kernel
 def _read_category(binding: Binding, entry: int, value: int) -> bool:
-    kind, types, slot = c.type_of(value), binding.types, (entry >> 2 * FIELD_BITS) - 1
-    plain = kind == types[_STR] or kind == types[_INT] or kind == types[_FLOAT]
-    if not (entry and (plain or kind == types[_BOOL])):
-        return False
-    codes = c.PyList_GetItem(binding.spellings, 2 * (entry & _MASK) + plain)
-    found = c.PyDict_GetItem(codes, value)
-    if found and slot >= 0:
-        binding.statistics.categories.codes[slot] = c.PyLong_AsSsize_t(found)
-    return found != 0
+    place = ((value + entry) * _SCATTER >> 40) & len(binding.recent_values) - 1
+    recent, slot = binding.recent_values[place], (entry >> 2 * FIELD_BITS) - 1
+    if recent[0] != value or recent[1] != entry:
+        kind, types = c.type_of(value), binding.types
+        plain = kind == types[_STR] or kind == types[_INT] or kind == types[_FLOAT]
+        if not (entry and (plain or kind == types[_BOOL])):
+            return False
+        found = c.look_up(c.PyList_GetItem(binding.spellings, 2 * (entry & _MASK) + plain), value)
+        if not found:
+            return False
+        recent[0], recent[1], recent[2] = value, entry, c.PyLong_AsSsize_t(found)
+        c.PyList_SetItem(binding.held, len(binding.successors) + place, c.new_reference(value))
+    if slot >= 0:
+        binding.statistics.categories.codes[slot] = recent[2]
+    return True
 
 
 @kernel
@@ -143,7 +161,7 @@ def _read_words(binding: Binding, entry: int, words: int) -> bool:
     categories, known = binding.statistics.categories, True
     codes = c.PyList_GetItem(binding.spellings, 2 * (entry & _MASK))
     for position in range(c.PyList_Size(words)):
-        found = c.PyDict_GetItem(codes, c.PyList_GetItem(words, position))
+        found = c.look_up(codes, c.PyList_GetItem(words, position))
         known &= found != 0
         if found and categories.word_count < len(categories.word_codes):
             categories.word_codes[categories.word_count] = c.PyLong_AsSsize_t(found)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.linalg import multiply_in_logs
+from streamgda.kernels.linalg import multiply_in_logs, nearest_power_of_two
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.state import Memory, Moments
 
@@ -51,7 +51,6 @@ def follow_variances(memory: Memory, k: int) -> None:
     for j in range(memory.sample.features if firsts else 0):
         now = _class_variance(memory.lasting, k, j)
         if before[j] <= 0 and now != before[j]:
-            memory.rescaled |= memory.borrowed[j] > 0
             if memory.scale[j] == 0:
                 drift[j] = math.nan
             elif now > 0:  # one more factor, against the least and most that round to the scale
@@ -95,7 +94,8 @@ def rescale(memory: Memory, j: int) -> None:
 def set_floor(memory: Memory, j: int, span: float, grain: float, floor: float) -> None:
     """A long tail is spiky too, but values crowd at its near end, and so it lends little."""
     scale = memory.scale[j]
-    borrowed = min(4 * scale, 16 * grain * grain) if span * span > SPIKY**2 * scale else 0.0
+    most = nearest_power_of_two(16 * grain * grain)  # rounded, since every class follows a change
+    borrowed = min(4 * scale, most) if span * span > SPIKY**2 * scale else 0.0
     memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
     memory.lending += int(borrowed > 0) - int(memory.borrowed[j] > 0)
     memory.span[j], memory.grain[j] = span, grain

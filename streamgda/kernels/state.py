@@ -1,7 +1,8 @@
 """Everything that the kernels read and write.
 
 Array axes are k for classes, d for numeric features, f for categorical features, v for their
-values, c for LDA's columns (numbers and factors' levels) and m for voters. Each has spare room.
+values, c for LDA's columns (numbers and factors' levels) and m for voters. Each has spare room,
+and a capital letter has it up to whole lanes.
 What is "stored" is the model; the rest is derived from it.
 """
 
@@ -12,7 +13,7 @@ import math
 import numpy as np
 
 from streamgda.kernels.mixture.state import Bins, Mixture
-from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.runtime.language import LANES, Floats, Integers
 from streamgda.kernels.runtime.structs import Struct, array, constant, link, number
 
 # The shapes of covariance: naive Bayes's, LDA's and QDA's.
@@ -60,7 +61,8 @@ class Factors(Struct):
     source: Integers = array("c", np.int64)  # a numeric feature, or -1 - a value
     feature_column: Integers = array("d", np.int64)
     value_column: Integers = array("v", np.int64, blank=-1)
-    first_column: Integers = array("f", np.int64, blank=-1)
+    last_column: Integers = array("f", np.int64, blank=-1)
+    previous_column: Integers = array("c", np.int64)  # of the same factor, or -1
     crowded: Integers = array("f", np.int64)  # has too many values to be a factor
 
 
@@ -125,11 +127,11 @@ class Memory(Struct):
     rescaled: int = number(int)  # this step changed a scale or a floor
     priors_fresh: int = number(int)
     lost: Floats = array("k", keep="stored")  # the weight that estimating the class's mean used up
-    tally: Floats = array("vk", keep="stored")
-    tally_total: Floats = array("fk", keep="stored")
+    tally: Floats = array("vK", keep="stored")
+    tally_total: Floats = array("fK", keep="stored")
     log_prior: Floats = array("k")
     evidence: Floats = array("k", keep="scratch")  # the log prior, plus the sample's categories
-    likelihood: Floats = array("k", keep="scratch")
+    likelihood: Floats = array("K", keep="scratch")
     residual: Floats = array("d", keep="scratch")  # the sample adds its outer product to a scatter
     scratch: Floats = array("d", keep="scratch")
     # The regulariser's scale, and the bounds within which drifting variances leave it alone.
@@ -196,6 +198,7 @@ class Gaussian(Struct):
     present: Integers = array("d", np.int64, "scratch")
     block: Floats = array("bb", keep="scratch")
     solved: Floats = array("b", keep="scratch")
+    by_class: Floats = array(f"b{LANES}", keep="scratch")  # the same, for a lane of classes
     delta: Floats = array("d", keep="scratch")
     product: Floats = array("d", keep="scratch")
     scratch: Floats = array("d", keep="scratch")

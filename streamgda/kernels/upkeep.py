@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.factors import mask_columns
+from streamgda.kernels.factors import index_column, mask_columns
 from streamgda.kernels.gaussian.covariance import complete_scatter, groups, refill
 from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.gaussian.precision import apply_queue, rebuild
@@ -43,6 +43,8 @@ def grow(statistics: Statistics) -> None:
     sample.features, sample.width = wanted[1], padded(wanted[1])
     factors.sample.features, factors.sample.width = wanted[4], padded(wanted[4])
     factors.levels = max(wanted[4] - wanted[1], 0)
+    for c in range(columns, wanted[4]):
+        index_column(statistics, c)
     for index in range(len(statistics.memories)):
         memory = statistics.memories[index]
         _add_columns(statistics, memory, columns if memory.has_factors else features)
@@ -57,15 +59,14 @@ def _add_columns(statistics: Statistics, memory: Memory, start: int) -> None:
     """Earlier samples lacked a new feature, unless it is sparse or a known factor's new level."""
     factors = statistics.factors
     for c in range(start, memory.sample.features):
-        source, sibling = factors.source[c] if memory.has_factors else c, start
-        if source < 0:
-            sibling = factors.first_column[statistics.categories.feature_of[-1 - source]]
-        zeros = source >= 0 and statistics.sparse != 0
+        is_level = memory.has_factors and factors.source[c] < 0
+        sibling = factors.previous_column[c] if is_level else -1
+        zeros = statistics.sparse != 0 and not is_level
         for moments in (memory.recent, memory.lasting):
             for k in range(memory.classes):
-                had = moments.count[k, sibling] if sibling < start else 0.0
+                had = moments.count[k, sibling] if sibling >= 0 else 0.0
                 moments.count[k, c] = moments.weight[k] if zeros else had
-        memory.uneven |= memory.classes > 0 and sibling >= start and not zeros
+        memory.uneven |= memory.classes > 0 and sibling < 0 and not zeros
     if memory.uneven:
         pool(memory)
     mask_columns(statistics, memory)

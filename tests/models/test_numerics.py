@@ -27,9 +27,9 @@ VARIANTS = [
 
 @pytest.mark.parametrize(("kind", "settings"), VARIANTS)
 @pytest.mark.parametrize("missing", [0, 0.2, 0.8])
-@pytest.mark.parametrize("features", [1, 7, 160])
-def test_probabilities_follow_the_formulas(kind, settings, missing, features):
-    matrix, labels = clouds(150, features, 3, separation=features**-0.5)
+@pytest.mark.parametrize(("features", "classes"), [(1, 3), (7, 3), (160, 3), (12, 11)])
+def test_probabilities_follow_the_formulas(kind, settings, missing, features, classes):
+    matrix, labels = clouds(150, features, classes, separation=features**-0.5)
     queries = with_gaps(clouds(6, features, 3, seed=1, separation=0)[0] / 2, missing)
     model = taught(kind(**settings), as_dicts(matrix), labels.tolist(), predicting=True)
     expected = oracle(kind, matrix, labels, queries, **settings)

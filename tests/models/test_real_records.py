@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
@@ -236,3 +237,21 @@ def test_text_leaves_a_sparse_features_number_at_zero_in_any_order(order):
     by_row, by_batch = taught(NaiveBayes(sparse=True), rows, "kkkk"), NaiveBayes(sparse=True)
     by_batch.learn_many(rows, list("kkkk"))
     assert by_row.means["k"].tolist() == by_batch.means["k"].tolist() == [3]
+
+
+@pytest.mark.parametrize("alpha", [1, 1e-200])
+def test_many_classes_of_which_some_never_had_a_category(alpha):
+    rng = np.random.default_rng(0)
+    labels, codes = np.arange(190) % 19, rng.integers(4, size=(190, 300))
+    has = (labels[:, None] + np.arange(300)) % 23 > 0
+    rows = [
+        {f: f"v{x[f]}" for f in np.flatnonzero(there)} for x, there in zip(codes, has, strict=True)
+    ]
+    model, expected = taught(NaiveBayes(alpha=alpha), rows, labels), np.zeros(19)
+    for f, code in enumerate(codes[0]):
+        for k in range(19):
+            own = has[:, f] & (labels == k)
+            values = codes[own if own.any() else has[:, f], f]
+            expected[k] += np.log((np.sum(values == code) + alpha) / (len(values) + 4 * alpha))
+    found = model.predict_log_proba_one({f: f"v{code}" for f, code in enumerate(codes[0])})
+    np.testing.assert_allclose([*found.values()], log_softmax(expected), rtol=1e-12, atol=1e-12)

@@ -93,6 +93,23 @@ def test_the_kernels_read_a_dict_as_the_value_rule_does(kind, samples, sparse):
     assert direct.to_bytes() == by_rule.to_bytes()
 
 
+@pytest.mark.parametrize("fresh", [False, True])
+def test_absent_keys_and_reused_addresses_mislead_no_kernel(fresh):
+    rng, direct, by_rule = np.random.default_rng(0), NaiveBayes(), NaiveBayes()
+    spell = (
+        (lambda *parts: "".join(parts)) if fresh else (lambda *parts: sys.intern("".join(parts)))
+    )
+    for n in range(600):
+        there = np.flatnonzero(rng.random(12) < 0.7)[:: -1 if n % 50 == 0 else 1].tolist()
+        x = {
+            spell("k", str(j)): spell("v", str(rng.integers(5))) if j % 2 else n / 7 for j in there
+        }
+        assert direct.predict_proba_one(x) == by_rule.predict_proba_one(MappingProxyType(x))
+        direct.learn_one(x, n % 3)
+        by_rule.learn_one(MappingProxyType(x), n % 3)
+    assert direct.to_bytes() == by_rule.to_bytes()
+
+
 def test_vectors_of_any_stride_and_type_are_read_as_they_are():
     matrix, model = np.arange(12.0).reshape(3, 4) ** 2, NaiveBayes()
     columns = [matrix[:, 0], matrix[::-1, 1], matrix[:, 2].astype(">f8"), matrix[:, 3].astype("i2")]

@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.linalg import add_products, cell, nearest_power_of_two
+from streamgda.kernels.linalg import add_products, at_least, cell, nearest_power_of_two
 from streamgda.kernels.moments import freedom
-from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.runtime.language import (
+    LANES,
+    Floats,
+    Lanes,
+    Values,
+    below,
+    choose,
+    equal,
+    kernel,
+    load,
+    spread,
+    store,
+)
 from streamgda.kernels.scale import ROUNDING_OFFSET
 from streamgda.kernels.state import AUTOMATIC, IDLE, POOLED, Gaussian
 
@@ -50,7 +62,7 @@ def strength(member: Gaussian, g: int) -> float:
 
 
 @kernel
-def blend(member: Gaussian, own: float, pooled: float) -> float:
+def blend(member: Gaussian, own: Values, pooled: Values) -> Values:
     """Friedman's (1989) mix of a class's own statistic with the sum over all classes."""
     return (1 - member.shrinkage) * own + member.shrinkage * pooled
 
@@ -80,24 +92,27 @@ def scatter(member: Gaussian, g: int, i: int, j: int) -> float:
 
 
 @kernel
-def class_floor(member: Gaussian, k: int, j: int) -> float:
+def class_floor(member: Gaussian, k: int, j: int) -> Lanes:
     """What keeps a class in which a feature hardly varies from an unbounded density."""
-    memory = member.memory
-    squares, count = memory.recent.squares[k, j], memory.recent.count[k, j]
-    still = squares < 1e-20 * memory.scale[j] * count
-    above = memory.recent.mean[k, j] - memory.lowest[j]
-    resting = RESTING * above * above * count < squares
-    floor: float = memory.floor[j] + memory.borrowed[j] * (still | resting)
-    return floor if member.regularization else 0.0
+    memory, recent = member.memory, member.memory.recent
+    squares, count = load(recent.squares[k], j), load(recent.count[k], j)
+    still = below(squares, 1e-20 * load(memory.scale, j) * count)
+    above = load(recent.mean[k], j) - load(memory.lowest, j)
+    resting = below(RESTING * above * above * count, squares)
+    floor = load(memory.floor, j) + choose(still | resting, load(memory.borrowed, j), 0.0)
+    return floor if member.regularization else spread(0.0)
 
 
 @kernel
-def wanted_ridge(member: Gaussian, g: int, j: int) -> float:
-    scale: float = member.memory.scale[j]
-    shared = POOLED_FLOOR * member.memory.floor[j] if member.regularization else 0.0
-    floor = blend(member, class_floor(member, g, j), shared)
-    ridge: float = strength(member, g) * scale + member.fill[g, j] + member.floor_weight[g] * floor
-    return ridge if scale > 0 else IDLE
+def want_ridge(member: Gaussian, g: int, out: Floats) -> None:
+    """What the prior, the fills and the floors add to the diagonal."""
+    memory, prior, weight = member.memory, strength(member, g), member.floor_weight[g]
+    pooled_floor = POOLED_FLOOR if member.regularization else 0.0
+    for j in range(0, memory.sample.width, LANES):
+        scale = load(memory.scale, j)
+        floor = blend(member, class_floor(member, g, j), pooled_floor * load(memory.floor, j))
+        ridge = prior * scale + load(member.fill[g], j) + weight * floor
+        store(out, j, choose(below(0.0, scale), ridge, IDLE))
 
 
 @kernel
@@ -112,23 +127,28 @@ def refill(member: Gaussian, g: int, exact: bool) -> bool:
     count, squares, scale = memory.recent.count[g], memory.recent.squares[g], memory.scale
     whole = group_freedom(member, g)
     pseudo = max(wanted_prior(member, whole), LEAST_STRENGTH)
-    lost, tolerance, moved = memory.ddof * memory.lost[g], 0.0 if exact else 0.25 * memory.unit, 0
-    unit, alone = memory.unit, member.shrinkage == 0
+    lost, unit, moved = memory.ddof * memory.lost[g], memory.unit, False
+    tolerance = 0.0 if exact else 0.25 * unit
     for j in range(memory.sample.width):
         diagonal[j] = scatter(member, g, j, j)
-    for j in range(memory.sample.width):
-        lacks = (count[j] == 0) & alone
-        share = 1.0 if lacks else member.shrinkage
-        spread = (1 - share) * squares[j] + share * memory.pooled_squares[j]
-        degrees = (1 - share) * max(count[j] - lost, 0.0) + share * memory.pooled_freedom[j]
-        samples = max(
-            degrees + unit, 1024 * unit * lacks
-        )  # such a class must not be fined for a lag
-        target = (spread + pseudo * scale[j]) / (degrees + pseudo) * (whole + pseudo)
-        wanted = target - pseudo * scale[j] - diagonal[j]
-        wanted = wanted if wanted > 1e-9 * target else 0.0
-        error = (wanted - fill[j]) / target
-        moves = (error * error * samples > tolerance) & (scale[j] > 0)
-        fill[j] = wanted if moves else fill[j]
-        moved += moves
-    return moved > 0
+    for j in range(0, memory.sample.width, LANES):
+        had, prior = load(count, j), pseudo * load(scale, j)
+        lacks = equal(had, 0.0) if member.shrinkage == 0 else 0
+        pooled_squares, pooled_freedom = (
+            load(memory.pooled_squares, j),
+            load(memory.pooled_freedom, j),
+        )
+        own = choose(lacks, pooled_squares, blend(member, load(squares, j), pooled_squares))
+        degrees = blend(member, at_least(had - lost, 0.0), pooled_freedom)
+        degrees = choose(lacks, pooled_freedom, degrees)
+        # A class that lacks the feature must not be fined for a lag.
+        samples = at_least(degrees + unit, choose(lacks, 1024 * unit, 0.0))
+        target = (own + prior) / (degrees + pseudo) * (whole + pseudo)
+        wanted = target - prior - load(diagonal, j)
+        wanted = choose(below(1e-9 * target, wanted), wanted, 0.0)
+        error = (wanted - load(fill, j)) / target
+        moves = below(tolerance, error * error * samples) & below(0.0, prior)
+        if moves:
+            store(fill, j, choose(moves, wanted, load(fill, j)))
+            moved = True
+    return moved

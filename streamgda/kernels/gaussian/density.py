@@ -12,8 +12,24 @@ from streamgda.kernels.gaussian.gaps import (
     split_features,
 )
 from streamgda.kernels.gaussian.precision import multiply_precision, read_row, rebuild
-from streamgda.kernels.linalg import dot, multiply_in_logs, quadratic_form, solve_lower, solve_upper
-from streamgda.kernels.runtime.language import LANES, Floats, kernel, load, spread, summing, total
+from streamgda.kernels.linalg import (
+    add_logs,
+    dot,
+    multiply_in_logs,
+    quadratic_form,
+    solve_lower,
+    solve_upper,
+)
+from streamgda.kernels.runtime.language import (
+    LANES,
+    Floats,
+    kernel,
+    load,
+    spread,
+    store,
+    summing,
+    total,
+)
 from streamgda.kernels.state import DIAGONAL, POOLED, Gaussian
 
 FARTHEST = 1e300  # a squared distance that overflowed
@@ -62,11 +78,13 @@ def _measure_diagonal(member: Gaussian, missing: int) -> None:
             delta = delta if delta == delta else 0.0
             squares += delta * inverse[j] * delta
         member.distance[k], member.score[k] = squares, member.log_det[k]
-        if missing:
-            log, product = 0.0, 1.0
+    if missing:
+        for k in range(memory.classes):
+            log, product, inverse = member.score[k], 1.0, member.inverse_variance[k]
             for a in range(missing):
                 log, product = multiply_in_logs(log, product, inverse[member.missing[a]])
-            member.score[k] += log + math.log(product)
+            member.score[k], memory.likelihood[k] = log, product
+        add_logs(member.score, memory.likelihood, memory.classes)
 
 
 @kernel
@@ -124,14 +142,34 @@ def _compare_with(member: Gaussian, base: int, missing: int) -> int:
         for j in range(0, width, LANES):
             apart = load(centre, j) - load(origin, j)
             sums += (load(theirs, j) - load(own, j)) * (apart - 2.0 * load(delta, j))
-        squares = total(sums)
-        if missing:
-            for a in range(missing):
-                member.solved[a] = theirs[member.missing[a]] - own[member.missing[a]]
-            squares -= solve_lower(member.block, missing, member.solved)
-        member.distance[k] = member.divisor[0] * squares
+        member.distance[k] = member.divisor[0] * total(sums)
+    for start in range(0, memory.classes if missing else 0, LANES):
+        _leave_out_gaps(member, own, missing, start)
+    for k in range(memory.classes):
         nearest = k if member.distance[k] < member.distance[nearest] else nearest
     return nearest
+
+
+@kernel
+def _leave_out_gaps(member: Gaussian, own: Floats, missing: int, start: int) -> None:
+    """Take from a lane of classes the part of their distance that the gaps explain."""
+    block, solved, squares = member.block, member.by_class, spread(0.0)
+    count = min(member.memory.classes - start, LANES)
+    for a in range(missing):
+        j = member.missing[a]
+        store(solved[a], 0, spread(own[j]))
+        for k in range(count):
+            solved[a, k] = member.projected[start + k, j]
+    for a in range(missing):
+        rest = load(solved[a], 0) - own[member.missing[a]]
+        for b in range(a):
+            rest -= block[a, b] * load(solved[b], 0)
+        rest *= block[a, a]
+        store(solved[a], 0, rest)
+        squares += rest * rest
+    store(solved[0], 0, squares)
+    for k in range(count):
+        member.distance[start + k] -= member.divisor[0] * solved[0, k]
 
 
 @kernel

@@ -16,19 +16,30 @@ from streamgda.kernels.gaussian.covariance import (
     rounded_divisor,
     scatter,
     strength,
+    want_ridge,
     wanted_prior,
-    wanted_ridge,
 )
 from streamgda.kernels.linalg import (
     add_multiple,
     add_products,
+    at_least,
     dot,
     largest,
+    log_of_product,
     multiply,
     multiply_in_logs,
     padded,
 )
-from streamgda.kernels.runtime.language import Floats, kernel
+from streamgda.kernels.runtime.language import (
+    LANES,
+    Floats,
+    below,
+    choose,
+    equal,
+    kernel,
+    load,
+    store,
+)
 from streamgda.kernels.state import AUTOMATIC, DIAGONAL, POOLED, Gaussian
 
 # A feature that the others explain to within this share of its variance makes a matrix singular.
@@ -113,9 +124,9 @@ def _invert(member: Gaussian, g: int, inflation: float) -> float:
     matrix, roots, row = member.precision[g], member.scratch, member.product
     width, log, product, least = member.memory.sample.width, 0.0, 1.0, 1.0
     member.queued = 0
+    want_ridge(member, g, member.ridge[g])
     for j in range(width):
-        member.ridge[g, j] = ridge = wanted_ridge(member, g, j)
-        roots[j] = 0.0
+        ridge, roots[j] = member.ridge[g, j], 0.0
         if ridge >= 0:
             diagonal = (scatter(member, g, j, j) + ridge) * (1 + inflation)
             roots[j] = 1 / math.sqrt(diagonal)
@@ -147,17 +158,15 @@ def _rebuild_diagonal(member: Gaussian, k: int) -> None:
     count, squares, scale = memory.recent.count[k], memory.recent.squares[k], memory.scale
     prior = 1.0 if member.regularization == AUTOMATIC else member.regularization
     lost, least = memory.ddof * memory.lost[k], max(prior, LEAST_STRENGTH)
-    for j in range(memory.sample.width):
-        own, pooled, seen = squares[j], memory.pooled_squares[j], count[j] > 0
-        spread, freedom = own if seen else pooled, memory.pooled_freedom[j]
-        degrees = max(count[j] - lost, 0.0) if seen else freedom
-        pseudo = least if (spread < NO_SPREAD * scale[j]) | (degrees == 0) else prior
-        whole, floor = degrees + pseudo, class_floor(member, k, j)
-        inverse[j] = whole / (spread + pseudo * scale[j] + floor * whole) if scale[j] > 0 else 0.0
-    log, product = 0.0, 1.0
-    for j in range(memory.sample.features):
-        log, product = multiply_in_logs(log, product, inverse[j] if scale[j] > 0 else 1.0)
-    member.log_det[k] = -log - math.log(product)
+    for j in range(0, memory.sample.width, LANES):
+        unit, seen = load(scale, j), below(0.0, load(count, j))
+        spread = choose(seen, load(squares, j), load(memory.pooled_squares, j))
+        degrees = choose(seen, at_least(load(count, j) - lost, 0.0), load(memory.pooled_freedom, j))
+        pseudo = choose(below(spread, NO_SPREAD * unit) | equal(degrees, 0.0), least, prior)
+        whole = degrees + pseudo
+        topped = spread + pseudo * unit + class_floor(member, k, j) * whole
+        store(inverse, j, choose(below(0.0, unit), whole / topped, 0.0))
+    member.log_det[k] = -log_of_product(inverse, memory.sample.width)
     member.budget[k] = 1
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.gaussian.covariance import complete_scatter, scatter, wanted_ridge
+from streamgda.kernels.gaussian.covariance import complete_scatter, scatter, want_ridge
 from streamgda.kernels.gaussian.precision import enqueue, multiply_precision, read_row
 from streamgda.kernels.linalg import add_multiple, dot
 from streamgda.kernels.runtime.language import LANES, Floats, kernel, load, spread, total
@@ -54,8 +54,8 @@ def _update(member: Gaussian, g: int, factor: float, change: float, risk: float)
 def follow_ridge(member: Gaussian, g: int) -> None:
     """Bring the inverse in line with changed scales, floors and fills, one feature at a time."""
     sample, ridge, wanted, changes = member.memory.sample, member.ridge[g], member.delta, 0
+    want_ridge(member, g, wanted)
     for j in range(sample.width):
-        wanted[j] = wanted_ridge(member, g, j)
         changes += wanted[j] != ridge[j]
     if changes > 4 + sample.features // 2:
         member.budget[g] = 0

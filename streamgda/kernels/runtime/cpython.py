@@ -26,6 +26,15 @@ def float_in(value: int) -> float:
 
 
 @kernel
+def look_up(mapping: int, key: int) -> int:
+    """The value, or zero."""
+    found = PyDict_GetItemWithError(mapping, key)
+    if not found:
+        PyErr_Clear()
+    return found
+
+
+@kernel
 def new_reference(value: int) -> int:
     Py_IncRef(value)
     return value
@@ -43,7 +52,7 @@ def PyBuffer_Release(view: int) -> None: ...
 @external
 def PyObject_GetBuffer(value: int, view: int, flags: CInt) -> CInt: raise NotImplementedError
 @external
-def PyDict_GetItem(mapping: int, key: int) -> int: raise NotImplementedError
+def PyDict_GetItemWithError(mapping: int, key: int) -> int: raise NotImplementedError
 @external
 def PyDict_Next(mapping: int, cursor: int, key: int, value: int) -> CInt: raise NotImplementedError
 @external

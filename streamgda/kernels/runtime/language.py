@@ -17,7 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = TypeVar("Kind")
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Lanes = NDArray[np.float64]  # LANES floats in one register, with + - * among themselves and floats
+Lanes = NDArray[np.float64]  # LANES floats in one register, with + - * / between them and floats
+Values = TypeVar("Values", float, Lanes)
 CInt = NewType("CInt", int)
 
 LANES = 8
@@ -74,6 +75,8 @@ total: Callable[[Lanes], float] = _primitive("total")
 # A comparison gives a bit for each lane in which it holds.
 below: Callable[[Lanes | float, Lanes | float], int] = _primitive("below")
 equal: Callable[[Lanes | float, Lanes | float], int] = _primitive("equal")
+# The first value in the lanes whose bits are set, and the second in the others.
+choose: Callable[[int, Lanes | float, Lanes | float], Lanes] = _primitive("choose")
 lowest_bit: Callable[[int], int] = _primitive("lowest_bit")  # its position
 float_bits: Callable[[float], int] = _primitive("float_bits")
 from_bits: Callable[[int], float] = _primitive("from_bits")

@@ -272,6 +272,17 @@ def _type_arithmetic(*operands: Any, result: Any = LANES_TYPE) -> Any:
     return result(*kinds) if LANES_TYPE in operands else None
 
 
+def _type_choice(_: Any, *values: Any) -> Any:
+    return LANES_TYPE(types.int64, *(one if one == LANES_TYPE else types.float64 for one in values))
+
+
+@define(language.choose, _type_choice)
+def _choose(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    bits = builder.trunc(values[0], ir.IntType(language.LANES))
+    chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), language.LANES))
+    return builder.select(chosen, _spread(builder, values[1]), _spread(builder, values[2]))
+
+
 def _define_comparison(function: Callable[..., int], sign: str) -> None:
     @define(function, lambda *operands: _type_arithmetic(*operands, result=types.int64))
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -279,9 +290,9 @@ def _define_comparison(function: Callable[..., int], sign: str) -> None:
         return builder.zext(builder.bitcast(holds, ir.IntType(language.LANES)), WORD)
 
 
-def _define_arithmetic(name: str) -> None:
+def _define_arithmetic(name: str, instruction: str) -> None:
     def code(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return getattr(builder, f"f{name}")(*(_spread(builder, value) for value in values))
+        return getattr(builder, instruction)(*(_spread(builder, value) for value in values))
 
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
         define(function, _type_arithmetic, LanesType, types.Any)(code)
@@ -301,8 +312,8 @@ def _define_external(function: Callable[..., Any]) -> None:
 
 def define_all() -> None:
     """Call it once, after the kernels' modules were imported."""
-    for name in ("add", "sub", "mul"):
-        _define_arithmetic(name)
+    for names in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+        _define_arithmetic(*names)
     _define_comparison(language.below, "<")
     _define_comparison(language.equal, "==")
     _primitive(language.lowest_bit, types.int64, types.int64)(

@@ -111,7 +111,7 @@ def _mixed(name: Hashable, example: object) -> str:
 
 def make_room(state: ModelState, recipe: Recipe, sizes: Sizes) -> None:
     if recipe != state.recipe or not state.fits(sizes):
-        arena = state.arena.copy(lay_out(recipe, room_for(sizes, state.room)))
+        arena = state.arena.copy(lay_out(recipe, room_for(recipe, sizes, state.room)))
         for member in arena.root.gaussians if recipe != state.recipe else ():
             if member.shape == DIAGONAL:  # it may have had a matrix until now
                 member.queued = member.budget[:] = 0
@@ -129,15 +129,9 @@ def _add(state: ModelState, new: Names, sizes: Sizes) -> None:
         categories.feature_of[code] = f = schema.categorical[name]
         factors.value_column[code] = -1
         if f >= had.categorical:
-            factors.first_column[f] = WORDS if name in schema.rule.text else -1
-    for column, source in enumerate(new.columns, had.columns):
-        factors.source[column] = source
-        if source >= 0:
-            factors.feature_column[source] = column
-            continue
-        factors.value_column[-1 - source], f = column, categories.feature_of[-1 - source]
-        if f >= had.categorical and factors.first_column[f] < 0:
-            factors.first_column[f] = column
+            factors.last_column[f] = WORDS if name in schema.rule.text else -1
+    if new.columns:
+        factors.source[had.columns : sizes.columns] = new.columns
     if new.classes:
         _apply_class_settings(state)
     state.want(sizes)

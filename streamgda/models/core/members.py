@@ -163,9 +163,8 @@ class Sizes(NamedTuple):
 @functools.lru_cache(64)
 def lay_out(recipe: Recipe, room: Sizes) -> Layout:
     words = MAX_WORDS_A_SAMPLE * recipe.has_text
-    layout = Layout(
-        room.axes | {"m": recipe.voters, "M": padded(recipe.voters), "w": words, "x": recipe.costs}
-    )
+    lanes = {"K": padded(room.classes), "M": padded(recipe.voters)}
+    layout = Layout(room.axes | lanes | {"m": recipe.voters, "w": words, "x": recipe.costs})
     sample = layout.add(state.Sample, "sample")
     columns = layout.add(state.Sample, "columns", {"d": "c"})
     memories: dict[str, int] = {}
@@ -295,13 +294,14 @@ def _add_mix(layout: Layout, recipe: Recipe, room: Sizes) -> int:
     )
 
 
-def room_for(sizes: Sizes, room: Sizes) -> Sizes:
+def room_for(recipe: Recipe, sizes: Sizes, room: Sizes) -> Sizes:
     """Growing by one would copy everything each time. Spare room is cheap while it is small."""
     classes, features, categorical, values, columns = (
         had if size <= had else max(size, had + had // 8)
         for had, size in zip(room, sizes, strict=True)
     )
-    if classes > room.classes and classes * features**2 < 2**14:
+    has_matrices = any(member.shape == PER_CLASS for member in recipe.gaussians)
+    if classes > room.classes and classes * features * (features if has_matrices else 2) < 2**14:
         classes = max(classes, 8, 4 * room.classes)
     if values > room.values:
         values += 64 + min(values // 2, 2**20 // max(classes, 1))

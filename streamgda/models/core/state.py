@@ -142,7 +142,8 @@ class ModelState:
 
     def stored(self) -> dict[str, NDArray[Any]]:
         """Views of the statistics, without their spare room."""
-        return self.arena.stored(self.schema.sizes.axes | {"M": self.recipe.voters})
+        sizes = self.schema.sizes
+        return self.arena.stored(sizes.axes | {"K": sizes.classes, "M": self.recipe.voters})
 
     def contents(self) -> Contents:
         """The arrays are views, to be read while the lock is held."""
@@ -178,7 +179,8 @@ class ModelState:
         if not schema.class_slots:
             return  # so that making a model does not wait for the kernels
         size = 1 << (self.room.features + self.room.categorical).bit_length()
-        held_keys = [None] * size
+        places = 1 << (32 * self.room.categorical).bit_length()
+        held = [None] * (size + places)
         table = AddressTable(
             rows.Binding,
             statistics=arena,
@@ -188,13 +190,14 @@ class ModelState:
             vector_size=schema.vector_size,
             missing=np.array(schema.rule.missing_numbers, np.float64),
             successors=np.zeros((size, 2), np.int64),
-            held_keys=id(held_keys),
+            recent_values=np.zeros((places, 3), np.int64),
+            held=id(held),
             scratch=np.zeros(BUFFER_WORDS, np.int64),
             declined=id(DECLINED),
             none=id(None),
             types=_TYPES,
         )
-        owner = table.address, table, schema, held_keys  # keeps alive all that the table names
+        owner = table.address, table, schema, held  # keeps alive all that the table names
         self.predict_row = rows.predict_row.bind(owner)
         self.weigh_row = rows.weigh_row.bind(owner)
         self.learn_row = rows.learn_row.bind(owner)
