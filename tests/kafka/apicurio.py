@@ -8,7 +8,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-from tests.kafka.broker import CACHE, NoBroker, free_ports, has_java
+from tests.kafka.broker import CACHE, NoBroker, free_ports, has_java, maven_folder
 from tests.kafka.harness import wait_until
 
 NAME, VERSION = "apicurio-registry-app", "2.3.1.Final"
@@ -18,16 +18,16 @@ HOME = CACHE / f"{NAME}-{VERSION}"
 def _fetch():
     if not shutil.which("mvn"):
         raise NoBroker("the schema registry needs Maven")
-    CACHE.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+    with maven_folder() as folder:
         artifact = f"-Dartifact=io.apicurio:{NAME}:{VERSION}:tar.gz:all"
         command = ["mvn", "-B", "-q", "dependency:copy", "-DoutputDirectory=.", artifact]
         maven = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if maven.returncode:
             raise NoBroker(f"Maven could not fetch the schema registry: {maven.stdout[-500:]}")
-        with tarfile.open(next(Path(folder).glob("*.tar.gz"))) as archive:
-            archive.extractall(Path(folder, "app"), filter="data")
-        Path(folder, "app").rename(HOME)
+        with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+            archive.extractall(folder / "app", filter="data")
+        if not HOME.is_dir():
+            (folder / "app").rename(HOME)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ STREAMGDA_BROKER=jars or STREAMGDA_BROKER=docker settles the choice.
 
 import argparse
 import contextlib
+import fcntl
 import hashlib
 import os
 import re
@@ -69,16 +70,23 @@ def find_jars():
     return jars
 
 
-def _fetch(jars):
+@contextlib.contextmanager
+def maven_folder():
+    """A scratch folder in the cache. Tests run side by side, and only one may use Maven."""
     CACHE.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        partial = Path(folder, "jars")
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+    with (CACHE / "lock").open("w") as lock, tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Path(folder)
+
+
+def _fetch(jars):
+    with maven_folder() as folder:
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder / 'jars'}"]
         maven = subprocess.run(["mvn", "-B", "-q", "-f", POM, *goal], capture_output=True)
         if maven.returncode:
             raise NoBroker(f"Maven could not fetch Kafka: {maven.stdout.decode()[-500:]}")
         if not jars.is_dir():
-            partial.rename(jars)
+            (folder / "jars").rename(jars)
 
 
 def _new_container():
