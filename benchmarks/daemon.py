@@ -20,10 +20,9 @@ import numpy as np
 from benchmarks.timing import show
 from consumers.kafka.clients import TopicPartition, open_consumer, open_producer
 from consumers.kafka.compacted import ensure_compacted
-from consumers.state.blobs import BlobWriter
 from consumers.state.formats import Origin, Snapshot
 from consumers.state.replicas import Replicas
-from consumers.state.store import Checkpoint, SnapshotChain, Store
+from consumers.state.store import Checkpoint, SnapshotChain, WritableStore
 from streamgda import LDA, QDA, AdaptiveGDA
 from streamgda.events.blocks import Record
 from streamgda.events.fields import Fields
@@ -263,9 +262,7 @@ def _follow(kafka, processor, part, sample, partitions):
     topic = ensure_compacted(kafka.cluster, name, 1)
     with (
         contextlib.closing(open_producer(kafka.connection, 10**6)) as producer,
-        contextlib.closing(
-            Store(kafka.cluster, topic, name, BlobWriter(producer, name, name, 10**6))
-        ) as store,
+        contextlib.closing(WritableStore(kafka.cluster, topic, name, producer, 10**6)) as store,
     ):
         store.begin(
             Origin(
@@ -277,7 +274,7 @@ def _follow(kafka, processor, part, sample, partitions):
                 model_digest=None,
             )
         )
-        chains, costs = [SnapshotChain(store.origin(), n) for n in range(partitions)], []
+        chains, costs = [SnapshotChain(store.origin, n) for n in range(partitions)], []
         followed = Replicas(store)
         for turn in range(REPEATS):
             snapshot = Snapshot(origin="0", offsets={"t": turn}, state=part, waiting=[])

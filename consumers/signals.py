@@ -9,10 +9,18 @@ from collections.abc import Iterator
 
 GRACE_SECONDS = 20
 
+_active: list[threading.Event] = []
+
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """An event that a signal sets. A second signal, or a stop that hangs, ends the process."""
+    """An event that a signal sets. A second signal, or a stop that hangs, ends the process.
+
+    A nested use shares the event, and so knows of a signal that came before it.
+    """
+    if _active:
+        yield _active[0]
+        return
     requested = threading.Event()
     deadline = threading.Timer(GRACE_SECONDS, _abandon)
     deadline.daemon = True
@@ -24,9 +32,11 @@ def stop_requests() -> Iterator[threading.Event]:
         deadline.start()
 
     before = {number: signal.signal(number, request) for number in (signal.SIGTERM, signal.SIGINT)}
+    _active.append(requested)
     try:
         yield requested
     finally:
+        _active.clear()
         deadline.cancel()
         for number, handler in before.items():
             signal.signal(number, handler)

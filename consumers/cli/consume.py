@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -143,8 +143,6 @@ def consume(
         raise SettingsError("--predict-only needs a model: give --follow GROUP or --from-model")
 
     from consumers.kafka.cluster import Cluster
-    from consumers.state.export import open_group
-    from consumers.state.replicas import Replicas
     from consumers.worker import daemon
     from consumers.worker.monitoring import serve_http
     from consumers.worker.status import Status
@@ -154,22 +152,15 @@ def consume(
         trial = new_processor(models)  # so that a bad option is reported before Kafka is asked
         list(trial.flush(trial.new_partition()))
     status = Status(job.status_interval)
-    with ExitStack() as stack:
-        stack.enter_context(
-            serve_http(status, monitor.http_host, monitor.metrics_port, monitor.health_port)
-        )
-        cluster = stack.enter_context(Cluster(connection))
+    with (
+        serve_http(status, monitor.http_host, monitor.metrics_port, monitor.health_port),
+        Cluster(connection) as cluster,
+        suppress(StoppedError),  # the next worker reads those records again
+    ):
         status.is_kafka_reachable = lambda: (
             not (registry is not None and registry.is_down) and cluster.is_reachable()
         )
-        followed = None
-        if job.follow:
-            followed, _ = stack.enter_context(open_group(cluster, job.follow, job.state_topic))
-            replicas = Replicas(followed)
-            replicas.refresh()
-            models = replicas.serving()
-        stack.enter_context(suppress(StoppedError))  # the next worker reads those records again
-        _show(daemon.run(job, cluster, models, status, followed), as_json)
+        _show(daemon.run(job, cluster, models, status), as_json)
 
 
 def _digest(model: ModelOptions) -> str | None:

@@ -28,7 +28,7 @@ def export(
 ) -> None:
     """Write what a group had learnt at its last checkpoints to model files."""
     from consumers.kafka.cluster import Cluster
-    from consumers.state.export import open_group, read_group
+    from consumers.state.export import read_group
 
     # A settings file that `consume` shares lists all models, whichever are to be exported.
     source = ctx.get_parameter_source("model")
@@ -36,9 +36,8 @@ def export(
         raise SettingsError("give one --output for each --model, in the same order")
     if len({path.resolve() for path in output}) < len(output):
         raise SettingsError("each --output needs a file of its own")
-    topic = state_topic or state_topic_of(group)
-    with Cluster(kafka.build()) as cluster, open_group(cluster, group, topic) as (store, origin):
-        models = read_group(store, origin).models
+    with Cluster(kafka.build()) as cluster:
+        models = read_group(cluster, group, state_topic or state_topic_of(group)).models
     names = (model or list(models))[: len(output)]
     if absent := [name for name in names if name not in models]:
         raise SettingsError(f"the group {group!r} learns {', '.join(models)}, and not {absent[0]}")

@@ -52,13 +52,13 @@ def inspect(
 def _inspect_group(kafka: ConnectionOptions, group: str, state_topic: str, as_json: bool) -> None:
     from consumers.cli.terminal import listing, show_scores
     from consumers.kafka.cluster import Cluster
-    from consumers.state.export import open_group, read_group
+    from consumers.state.export import read_group
     from consumers.worker.status import totals
     from streamgda.stream.summary import summarise
 
-    with Cluster(kafka.build()) as cluster, open_group(cluster, group, state_topic) as opened:
-        state = read_group(*opened)
-        topics = [topic for name in opened[1].starts if (topic := cluster.find(name))]
+    with Cluster(kafka.build()) as cluster:
+        state = read_group(cluster, group, state_topic)
+        topics = [topic for name in state.positions if (topic := cluster.find(name))]
         ends = cluster.ends(tp for topic in topics for tp in topic.topic_partitions)
     rows = []
     for tp, end in ends.items():

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self, TypeVar
 
 from consumers.errors import BrokerError, UnavailableError
@@ -14,16 +15,19 @@ from consumers.kafka.clients import (
     EARLIEST,
     LATEST,
     Admin,
+    Consumer,
     TopicPartition,
     open_admin,
     open_consumer,
 )
 from consumers.kafka.connection import Connection, Start
 from consumers.kafka.seeking import seek_time
+from streamgda.events.blocks import Record
 
 _RETRY_SECONDS = 0.1
 _RECONNECT_SECONDS = 3
 _PROBE_SECONDS = 2
+_POLL_SECONDS = 0.05
 _DEFAULT_SIZE_LIMIT = 1_000_000
 
 T = TypeVar("T")
@@ -48,6 +52,7 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.patient = False
+        self._configs: dict[str, dict[str, str]] = {}
         if connection.token:
             connection.token()  # here a failure can still be reported, and in a client it cannot
         self._admin = open_admin(connection)
@@ -91,11 +96,17 @@ class Cluster:
         return topic
 
     def configs(self, name: str) -> dict[str, str]:
-        """Empty if the user may not know them, or the broker lacks the call."""
-        return self._ask(f"read the settings of {name!r}", lambda admin: admin.configs(name))
+        """Empty if the user may not know them, or the broker lacks the call. Asked once."""
+        if name not in self._configs:
+            action = f"read the settings of {name!r}"
+            self._configs[name] = self._ask(action, lambda admin: admin.configs(name))
+        return self._configs[name]
 
     def size_limit(self, name: str) -> int:
         return int(self.configs(name).get("max.message.bytes", _DEFAULT_SIZE_LIMIT))
+
+    def is_compacted(self, name: str) -> bool:
+        return "compact" in self.configs(name).get("cleanup.policy", "")
 
     def beginnings(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return self._offsets(tps, EARLIEST)
@@ -110,10 +121,29 @@ class Cluster:
         ends = self.ends(tps)
         found = self._offsets(ends, max(when, 0))
         with contextlib.closing(open_consumer(self.connection)) as consumer:
+
+            def read(tp: TopicPartition, offset: int) -> Iterator[Record]:
+                consumer.start({tp: offset})
+                for _, records in self.read_to(consumer, {tp: ends[tp]}):
+                    yield from records
+
             return {
-                tp: seek_time(consumer, tp, when, at, ends[tp]) if at >= 0 else ends[tp]
+                tp: seek_time(partial(read, tp), when, at, ends[tp]) if at >= 0 else ends[tp]
                 for tp, at in found.items()
             }
+
+    def read_to(
+        self, consumer: Consumer, ends: Mapping[TopicPartition, int]
+    ) -> Iterator[tuple[TopicPartition, list[Record]]]:
+        """Poll until the consumer has reached these offsets. It may read past them."""
+        heard = time.monotonic()
+        while any(consumer.position(tp) < end for tp, end in ends.items()):
+            yield from (polled := consumer.poll(_POLL_SECONDS)).items()
+            if polled:
+                heard = time.monotonic()
+            elif time.monotonic() - heard > _RECONNECT_SECONDS:
+                self.ends(ends)  # raises if the wait is hopeless
+                heard = time.monotonic()
 
     def committed(self, group: str, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         action, wanted = f"read the offsets of the group {group!r}", list(tps)
@@ -125,7 +155,11 @@ class Cluster:
 
         def request(admin: Admin) -> dict[TopicPartition, int]:
             try:
-                return admin.offsets(wanted, when)
+                found = admin.offsets(wanted, when)
+                # After a broker's restart, librdkafka may answer with no offset and no error.
+                if any(found.get(tp, -2) < (0 if when < 0 else -1) for tp in wanted):
+                    raise UnavailableError("a partition's leader gave no offset")
+                return found
             except UnavailableError:
                 for name in {tp.topic for tp in wanted}:
                     self.topic(name)  # a deleted topic is no outage

@@ -114,7 +114,8 @@ class Registry(Schemas):
         status, answer = self._ask(f"schemas/{kind}/{schema_id}")
         if status == 200 and "schema" in answer:
             self[schema_id] = self._schema(answer)
-        elif status == 404 and self._is_registry(answer):
+        # Junk may name someone else's schema. Once one was given, the login is not at fault.
+        elif (status == 403 and self) or (status == 404 and self._is_registry(answer)):
             self._misses[schema_id] = time.monotonic()
         else:
             raise self._refusal(f"the request for schema {schema_id}", status, answer)
@@ -158,23 +159,23 @@ class Registry(Schemas):
         return RegistryError(f"the registry at {self.url} refused {what} ({status}): {cause}")
 
     def _ask(self, path: str, body: Any = None) -> tuple[int, Any]:
-        pause, deadline = 0.2, time.monotonic() + self.patience
         try:
             return self._request(path, body)
         except _DownError as error:
-            log.warning("waiting for the registry at %s: %s", self.url, error)
-        self.is_down = True
+            cause = str(error)
+        pause, deadline = 0.2, time.monotonic() + self.patience
         with stop_requests() as stop:
-            while self.is_down and not stop.wait(pause):
+            log.warning("waiting for the registry at %s: %s", self.url, cause)
+            self.is_down = True
+            while not stop.wait(pause):
                 if time.monotonic() > deadline:
                     raise RegistryError(f"cannot reach the registry at {self.url}")
                 pause = min(2 * pause, _LONGEST_PAUSE)
                 with suppress(_DownError):
                     answer, self.is_down = self._request(path, body), False
-        if stop.is_set():
-            raise StoppedError("stopped while waiting for the registry; nothing is lost")
-        log.info("the registry answers again")
-        return answer
+                    log.info("the registry answers again")
+                    return answer
+        raise StoppedError("stopped while waiting for the registry; nothing is lost")
 
     def _request(self, path: str, body: Any) -> tuple[int, Any]:
         data = None if body is None else msgspec.json.encode(body)

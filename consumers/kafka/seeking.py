@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from itertools import islice
 from statistics import median_high
 
-from consumers.kafka.clients import POLL_RECORDS, Consumer, TopicPartition
+from consumers.kafka.clients import POLL_RECORDS
 from streamgda.events.blocks import Record
 from streamgda.stream.clock import LOOKAHEAD, sorting_times
 
 _JITTER_MS = 60_000  # by which honest producers' records may be out of order
 
 
-def seek_time(consumer: Consumer, tp: TopicPartition, when: int, found: int, end: int) -> int:
-    """The offset at which the partition reaches `when`.
+def seek_time(read: Callable[[int], Iterator[Record]], when: int, found: int, end: int) -> int:
+    """The offset at which a partition reaches `when`. `read` gives its records from an offset on.
 
     `found` is the broker's answer: the first record stamped that late, however far out of line.
     """
 
-    def read(offset: int, count: int) -> list[Record]:
-        records: list[Record] = []
-        consumer.start({tp: offset})
-        while len(records) < count and consumer.position(tp) < end:
-            records += consumer.poll(0.05).get(tp, [])
-        return records[:count]
-
     def stamps(offset: int) -> list[int]:
-        return [record.timestamp for record in read(offset, LOOKAHEAD + 1)] or [when]
+        return [record.timestamp for record in islice(read(offset), LOOKAHEAD + 1)] or [when]
 
     first = stamps(found)
     if first[0] - median_high(first) <= _JITTER_MS:
@@ -34,6 +29,6 @@ def seek_time(consumer: Consumer, tp: TopicPartition, when: int, found: int, end
     while high - low > POLL_RECORDS:
         middle = (low + high) // 2
         low, high = (middle, high) if median_high(stamps(middle)) < when else (low, middle)
-    records = read(low, POLL_RECORDS + 3 * LOOKAHEAD)
+    records = list(islice(read(low), POLL_RECORDS + 3 * LOOKAHEAD))
     times = sorting_times([record.timestamp for record in records])
     return next((r.offset for r, time in zip(records, times, strict=True) if time >= when), high)

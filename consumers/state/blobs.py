@@ -103,20 +103,12 @@ class BlobReader:
                 return
 
     def _read_to_end(self) -> None:
-        ends, asked = self._cluster.ends(self._tps), time.monotonic()
-        while any(self._consumer.position(tp) < end for tp, end in ends.items()):
-            try:
-                polled = self._consumer.poll(0.05)
-            except OutOfRangeError:
-                raise StateError(
-                    f"records were deleted from the state topic {self._topic}"
-                ) from None
-            for records in polled.values():
+        try:
+            for _, records in self._cluster.read_to(self._consumer, self._cluster.ends(self._tps)):
                 for record in records:
                     self._note(record)
-            if not polled and time.monotonic() - asked > self._cluster.connection.timeout:
-                self._cluster.topic(self._topic)  # raises if the wait is hopeless
-                asked = time.monotonic()
+        except OutOfRangeError:
+            raise StateError(f"records were deleted from the state topic {self._topic}") from None
 
     def _note(self, record: Record) -> None:
         found = _read_key(record.key, self._group)

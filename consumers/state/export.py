@@ -24,17 +24,16 @@ EXPORTED_FROM = "origin"  # the key, in an exported model's metadata, of its ori
 
 
 @contextlib.contextmanager
-def open_group(cluster: Cluster, group: str, state_topic: str) -> Iterator[tuple[Store, Origin]]:
-    absent = f"the group {group!r} has no state in the topic {state_topic}"
+def open_group(cluster: Cluster, group: str, state_topic: str) -> Iterator[Store]:
     topic = cluster.find(state_topic)
     if topic is None:
-        raise StateError(f"{absent}, which does not exist. Check the group and --state-topic")
+        raise StateError(
+            f"the group {group!r} has no state in the topic {state_topic}, which does not exist. "
+            "Check the group and --state-topic"
+        )
     with contextlib.closing(Store(cluster, topic, group)) as store:
         store.catch_up()
-        origin = store.origin()
-        if origin is None:
-            raise StateError(absent)
-        yield store, origin
+        yield store
 
 
 class GroupState(NamedTuple):
@@ -43,13 +42,14 @@ class GroupState(NamedTuple):
     models: dict[str, Model]  # of all partitions, and with those positions
 
 
-def read_group(store: Store, origin: Origin) -> GroupState:
-    replicas = Replicas(store)
-    replicas.refresh()
-    serving, partitions = replicas.serving(), []
+def read_group(cluster: Cluster, group: str, state_topic: str) -> GroupState:
+    with open_group(cluster, group, state_topic) as store:
+        replicas = Replicas(store)
+        restored = store.restore(sorted(replicas))
+    origin, serving, partitions = store.origin, replicas.serving(), []
     offsets: dict[TopicPartition, int] = {}
     waiting: defaultdict[TopicPartition, set[int]] = defaultdict(set)
-    for number, found in store.restore(sorted(replicas)).items():
+    for number, found in restored.items():
         snapshot = found.snapshot or origin.snapshot()
         partitions.append(partition := Partition.from_bytes(snapshot.state))
         partition.configure(serving)

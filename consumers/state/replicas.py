@@ -22,11 +22,11 @@ class Replica(NamedTuple):
 class Replicas(dict[int, Replica]):
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.refresh()
 
     def refresh(self, own: Collection[int] = ()) -> bool:
         """Replace those that the store has newer ones of, and tell if there were any."""
-        origin = self._store.origin()
-        assert origin
+        origin = self._store.origin
         latest: dict[int, BlobId | str] = {0: origin.id, **self._store.latest()}
         for number in [n for n in self if n in own or self[n].source != latest.get(n)]:
             del self[number]

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from consumers.errors import StateError
+from consumers.kafka.clients import Producer
 from consumers.kafka.cluster import Cluster, Topic
 from consumers.state.blobs import EPOCH_RANKS, BlobId, BlobReader, BlobWriter, Revision
 from consumers.state.formats import Origin, Snapshot, decode, encode
@@ -59,13 +60,10 @@ class Restored:
 
 
 class Store:
-    """Follows a group's origin and snapshots. With a writer, it adds to them."""
+    """Follows a group's origin and snapshots."""
 
-    def __init__(
-        self, cluster: Cluster, topic: Topic, group: str, writer: BlobWriter | None = None
-    ) -> None:
-        self.topic, self.group = topic, group
-        self._cluster, self._writer = cluster, writer
+    def __init__(self, cluster: Cluster, topic: Topic, group: str) -> None:
+        self.cluster, self.topic, self.group = cluster, topic, group
         self._main = BlobReader(
             cluster, topic.name, group, [SNAPSHOT_PARTITION], lambda blob: blob.kind != WAITING
         )
@@ -74,7 +72,16 @@ class Store:
     def close(self) -> None:
         self._main.close()
 
-    def origin(self) -> Origin | None:
+    @property
+    def has_begun(self) -> bool:
+        return self._origin is not None
+
+    @property
+    def origin(self) -> Origin:
+        if self._origin is None:
+            raise StateError(
+                f"the group {self.group!r} has no state in the topic {self.topic.name}"
+            )
         return self._origin
 
     def _find_origin(self) -> Origin | None:
@@ -93,19 +100,6 @@ class Store:
             raise StateError(f"the group's first record is gone from the topic {self.topic.name}")
         return decode(self._main.get(origins[wanted]), Origin)
 
-    def begin(self, origin: Origin) -> None:
-        """Start the next epoch, unless another worker has just done so."""
-        assert self._writer
-        earlier = [blob for blob in self._main.present if blob.kind == ORIGIN]
-        origin.epoch = 1 + (self._origin.epoch if self._origin else 0)
-        revision = Revision(origin.epoch * EPOCH_RANKS, origin.id, 0)
-        self._writer.put(SNAPSHOT_PARTITION, ORIGIN, 0, revision, encode(origin))
-        self._writer.flush()
-        for blob in earlier:
-            if blob.revision.epoch < origin.epoch:
-                self._writer.delete(SNAPSHOT_PARTITION, blob)
-        self.catch_up()
-
     def catch_up(self) -> None:
         self._main.catch_up()
         self._origin = self._find_origin()
@@ -120,14 +114,13 @@ class Store:
 
     def restore(self, partitions: Sequence[int]) -> dict[int, Restored]:
         """The highest snapshot of each partition that still has all of its waiting table."""
-        assert self._origin
-        holders = {_waiting_partition(self._origin, partition) for partition in partitions}
+        holders = {_waiting_partition(self.origin, partition) for partition in partitions}
 
         def wanted(blob: BlobId) -> bool:
             return blob.kind == WAITING and blob.partition in partitions
 
         with contextlib.closing(
-            BlobReader(self._cluster, self.topic.name, self.group, holders, wanted)
+            BlobReader(self.cluster, self.topic.name, self.group, holders, wanted)
         ) as pieces:
             for _ in range(_RESTORE_ATTEMPTS):  # the last owner may be replacing what we read
                 self.catch_up()
@@ -139,18 +132,52 @@ class Store:
 
     def _restore_one(self, partition: int, pieces: BlobReader) -> Restored | None:
         stale = {blob for blob in pieces.present if blob.partition == partition}
-        assert self._origin
-        chain = SnapshotChain(self._origin, partition, stale_pieces=stale)
+        chain = SnapshotChain(self.origin, partition, stale_pieces=stale)
         candidates = self._restorable(self._snapshots()[partition])
         for snapshot in map(self.read, candidates):
             if all(map(pieces.is_whole, snapshot.waiting)):
                 return Restored(chain, snapshot, [pieces.get(blob) for blob in snapshot.waiting])
         return None if candidates else Restored(chain, None, [])
 
+    def _snapshots(self) -> defaultdict[int, list[BlobId]]:
+        snapshots = defaultdict(list)
+        for blob in self._main.present:
+            if blob.kind == SNAPSHOT:
+                snapshots[blob.partition].append(blob)
+        return snapshots
+
+    def _whole(self, blobs: Iterable[BlobId]) -> list[BlobId]:
+        return sorted(filter(self._main.is_whole, blobs), reverse=True)
+
+    def _restorable(self, blobs: Iterable[BlobId]) -> list[BlobId]:
+        epoch = self._origin.epoch if self._origin else 0
+        return self._whole(blob for blob in blobs if blob.revision.epoch >= epoch)
+
+
+class WritableStore(Store):
+    """Also adds to them, and deletes those that are replaced."""
+
+    def __init__(
+        self, cluster: Cluster, topic: Topic, group: str, producer: Producer, size_limit: int
+    ) -> None:
+        super().__init__(cluster, topic, group)
+        self._writer = BlobWriter(producer, topic.name, group, size_limit)
+
+    def begin(self, origin: Origin) -> None:
+        """Start the next epoch, unless another worker has just done so."""
+        earlier = [blob for blob in self._main.present if blob.kind == ORIGIN]
+        origin.epoch = 1 + (self._origin.epoch if self._origin else 0)
+        revision = Revision(origin.epoch * EPOCH_RANKS, origin.id, 0)
+        self._writer.put(SNAPSHOT_PARTITION, ORIGIN, 0, revision, encode(origin))
+        self._writer.flush()
+        for blob in earlier:
+            if blob.revision.epoch < origin.epoch:
+                self._writer.delete(SNAPSHOT_PARTITION, blob)
+        self.catch_up()
+
     def save(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Write pieces of waiting tables, and once they are safe the snapshots that name them."""
-        assert self._writer
-        revisions = [self._save_waiting(self._writer, checkpoint) for checkpoint in checkpoints]
+        revisions = [self._save_waiting(checkpoint) for checkpoint in checkpoints]
         self._writer.flush()
         for checkpoint, revision in zip(checkpoints, revisions, strict=True):
             chain = checkpoint.chain
@@ -160,7 +187,7 @@ class Store:
             )
         self._writer.flush()
 
-    def _save_waiting(self, writer: BlobWriter, checkpoint: Checkpoint) -> Revision:
+    def _save_waiting(self, checkpoint: Checkpoint) -> Revision:
         chain = checkpoint.chain
         assert checkpoint.whole or not chain.needs_whole
         chain.serial += 1
@@ -172,7 +199,7 @@ class Store:
         if checkpoint.waiting:
             to = _waiting_partition(chain.origin, chain.partition)
             chain.pieces.append(
-                writer.put(to, WAITING, chain.partition, revision, checkpoint.waiting)
+                self._writer.put(to, WAITING, chain.partition, revision, checkpoint.waiting)
             )
         return revision
 
@@ -194,7 +221,6 @@ class Store:
     def _delete_below(
         self, chain: SnapshotChain, revision: Revision, present: list[BlobId]
     ) -> None:
-        assert self._writer
         for blob in present:
             if blob.revision < revision:
                 if blob.revision.writer != chain.writer and self._main.is_whole(blob):
@@ -204,20 +230,6 @@ class Store:
         for blob in lower:
             self._writer.delete(_waiting_partition(chain.origin, chain.partition), blob)
         chain.stale_pieces -= lower
-
-    def _snapshots(self) -> defaultdict[int, list[BlobId]]:
-        snapshots = defaultdict(list)
-        for blob in self._main.present:
-            if blob.kind == SNAPSHOT:
-                snapshots[blob.partition].append(blob)
-        return snapshots
-
-    def _whole(self, blobs: Iterable[BlobId]) -> list[BlobId]:
-        return sorted(filter(self._main.is_whole, blobs), reverse=True)
-
-    def _restorable(self, blobs: Iterable[BlobId]) -> list[BlobId]:
-        epoch = self._origin.epoch if self._origin else 0
-        return self._whole(blob for blob in blobs if blob.revision.epoch >= epoch)
 
 
 def _waiting_partition(origin: Origin, partition: int) -> int:

@@ -13,7 +13,7 @@ from consumers.kafka.cluster import Cluster
 from consumers.state.formats import Routing, Snapshot
 from consumers.state.replicas import Replicas
 from consumers.state.settings import KeptModels
-from consumers.state.store import Checkpoint, Restored, SnapshotChain, Store
+from consumers.state.store import Checkpoint, Restored, SnapshotChain, Store, WritableStore
 from consumers.worker import routing
 from consumers.worker.job import Job
 from consumers.worker.origin import Proposal
@@ -27,8 +27,8 @@ from streamgda.stream.results import Reject
 class Checkpointer(ABC):
     """Also keeps the processor, whose models follow those of the group."""
 
-    def __init__(self, job: Job, cluster: Cluster, models: Mapping[str, Model]) -> None:
-        self._job, self._cluster = job, cluster
+    def __init__(self, job: Job, models: Mapping[str, Model]) -> None:
+        self._job = job
         self.serving = models  # those whose predictions are written
         self._models = self._wanted = models  # the processor's, and those that it should have
         self.processor = job.new_processor(models)
@@ -75,25 +75,20 @@ def _recipe(models: Mapping[str, Model]) -> list[Any]:
 
 class SnapshotCheckpointer(Checkpointer):
     def __init__(
-        self,
-        job: Job,
-        cluster: Cluster,
-        topics: InputTopics,
-        models: Mapping[str, Model],
-        store: Store,
+        self, job: Job, store: WritableStore, topics: InputTopics, models: Mapping[str, Model]
     ) -> None:
-        self._proposal = Proposal(job, cluster, store, topics, models)
-        super().__init__(job, cluster, self._proposal.settle())
+        self._proposal = Proposal(job, store, topics, models)
+        super().__init__(job, self._proposal.settle())
         self._store, self._started = store, time.time()
-        self._replicas, self._kept = Replicas(store), KeptModels(self.serving)
+        self._kept = KeptModels(self.serving)
+        self._replicas = Replicas(store)
         self._chains: dict[int, SnapshotChain] = {}
 
     def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
         self._topics, self.tasks = topics, {}
         self._store.catch_up()
         restored = self._store.restore(numbers) if numbers else {}
-        self._replicas.clear()
-        self._replicas.refresh()
+        self._replicas = Replicas(self._store)  # anew, since `everyone` changes their models
         self._origin = self._proposal.check(self._replicas)
         self._want(self._kept.update(self._replicas))
         self._renew_processor()
@@ -131,7 +126,7 @@ class SnapshotCheckpointer(Checkpointer):
         tps = self._topics.read(number, self._shares_labels)
         offsets = {tp: saved.get(tp, unclaimed.get(tp, self._origin.start(tp))) for tp in tps}
         new = [tp for tp in tps if tp not in saved and tp not in own]
-        beginnings = self._cluster.beginnings(new) if new else {}
+        beginnings = self._store.cluster.beginnings(new)
         return offsets | {tp: max(offsets[tp], at) for tp, at in beginnings.items()}
 
     def _must_share(self, own: Mapping[int, tuple[Partition, Routing]]) -> bool:
@@ -141,8 +136,7 @@ class SnapshotCheckpointer(Checkpointer):
 
     def outdated(self) -> bool:
         own = {number: (task.partition, task.routing) for number, task in self.tasks.items()}
-        origin = self._store.origin()
-        begun_again = origin is not self._origin
+        begun_again = self._store.origin is not self._origin
         return super().outdated() or begun_again or self._must_share(own) != self._shares_labels
 
     def reconcile(self) -> dict[int, list[Reject]]:
@@ -150,7 +144,7 @@ class SnapshotCheckpointer(Checkpointer):
 
     def save(self) -> None:
         topic = self._store.topic
-        if self._cluster.topic(topic.name).id != topic.id:
+        if self._store.cluster.topic(topic.name).id != topic.id:
             raise StateError(f"the state topic {topic.name} was deleted and made again")
         checkpoints = [self._checkpoint(task) for task in self.tasks.values() if task.changed]
         self._store.save(checkpoints)
@@ -205,21 +199,21 @@ class OffsetCheckpointer(Checkpointer):
         models: Mapping[str, Model],
         followed: Store | None,
     ) -> None:
-        super().__init__(job, cluster, models)
+        self._replicas = Replicas(followed) if followed else None
+        models = self._replicas.serving() if self._replicas else models
+        super().__init__(job, models)
         is_new = not cluster.committed(job.group, topics.topic_partitions)
         starts = cluster.offsets_at(topics.topic_partitions, job.start if is_new else "earliest")
         if is_new:
             survey(job, cluster, models, starts)
-        self._followed, self._starts = followed, starts
-        self._replicas = Replicas(followed) if followed else None
+        self._cluster, self._followed, self._starts = cluster, followed, starts
         self._partitions: dict[int, Partition] = {}
         self._saved: dict[TopicPartition, int] = {}  # which the next commit may not have reached
 
     def restore(self, topics: InputTopics, numbers: Sequence[int]) -> None:
         self.save()
-        if self._replicas is not None:
-            self._replicas.clear()
-            self._replicas.refresh()
+        if self._followed:
+            self._replicas = Replicas(self._followed)
             self._want(self._replicas.serving())
             self._renew_processor()
             self.serving = self._models
@@ -248,8 +242,9 @@ class OffsetCheckpointer(Checkpointer):
         return list(self._partitions.values())
 
     def others_reached(self, goal: Mapping[TopicPartition, int]) -> bool:
-        offsets = self._offsets(goal)
-        return all(offsets.get(tp, 0) >= goal[tp] for tp in goal if tp.partition not in self.tasks)
+        others = [tp for tp in goal if tp.partition not in self.tasks]
+        offsets = self._offsets(others) if others else {}
+        return all(offsets.get(tp, 0) >= goal[tp] for tp in others)
 
     def _offsets(self, tps: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         known = self._starts | self._cluster.committed(self._job.group, tps)

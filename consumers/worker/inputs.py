@@ -33,14 +33,14 @@ class Inputs:
         rules: Rules,
         cluster: Cluster,
         topics: InputTopics,
-        on_revoke: Callable[[], None],
+        on_rebalance: Callable[[list[TopicPartition] | None], None],
     ) -> None:
         self._job, self._rules, self._cluster, self.topics = job, rules, cluster, topics
         self._merges: list[tuple[TimestampMerge, list[Task]]] = []
         self._merge_of: dict[TopicPartition, TimestampMerge] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._ends_time = self._member_time = 0.0
-        membership = Membership(job.group, job.inputs, job.session_timeout, on_revoke)
+        membership = Membership(job.group, job.inputs, job.session_timeout, on_rebalance)
         self.member = self._consumer = open_consumer(cluster.connection, membership)
 
     def check_topics(self) -> bool:

@@ -42,11 +42,12 @@ class Worker:
         self._job, self._checkpointer = job, checkpointer
         self._outputs, self._status = outputs, status
         self._assignment: list[TopicPartition] | None = None
+        self._offered: list[TopicPartition] | None = None  # by the group, and not yet taken
         self._grown = False  # whether the topics have gained partitions since the assignment
         self._checkpoint_time = time.monotonic()
         self._advice_time = time.monotonic() + _ADVICE_SECONDS
         self._goal = cluster.ends(topics.topic_partitions) if job.until_end else None
-        self._inputs = Inputs(job, checkpointer.processor.rules, cluster, topics, self._give_up)
+        self._inputs = Inputs(job, checkpointer.processor.rules, cluster, topics, self._rebalance)
 
     def run(self, stop: threading.Event) -> list[Partition]:
         """Work until told to stop, and return the group's partitions as last seen."""
@@ -74,7 +75,8 @@ class Worker:
             self._inputs.poll()
         except OutOfRangeError:  # taking the same partitions again finds the cause
             self._take_again()
-        if (assignment := self._inputs.member.take_assignment()) is not None:
+        assignment, self._offered = self._offered, None
+        if assignment is not None:
             self._take(assignment)
         if self._assignment is None:
             return False
@@ -84,10 +86,9 @@ class Worker:
             if self._checkpointer.outdated():
                 break
         finished = self._goal is not None and not any(self._inputs.lags(self._goal).values())
+        done = finished and self._checkpointer.others_reached(self._goal or {})
         interval = _FINISHING_SECONDS if finished else self._job.checkpoint_interval
-        done = False
-        if time.monotonic() - self._checkpoint_time >= interval:
-            done = finished and self._checkpointer.others_reached(self._goal or {})
+        if done or time.monotonic() - self._checkpoint_time >= interval:
             self._checkpoint()
             self._commit()
             self._checkpointer.serve()
@@ -109,6 +110,12 @@ class Worker:
         self._commit()
         self._checkpoint_time = time.monotonic()
         self._status.assigned(self._partitions)
+
+    def _rebalance(self, assignment: list[TopicPartition] | None) -> None:
+        """Always give up first: a client may not announce an eviction that came during a join."""
+        self._offered = None
+        self._give_up()
+        self._offered = assignment
 
     def _give_up(self) -> None:
         """Save first, so that the next owner has next to nothing to read again."""

@@ -19,7 +19,7 @@ from consumers.state.settings import (
     origin_conflicts,
     spell,
 )
-from consumers.state.store import Store
+from consumers.state.store import WritableStore
 from consumers.worker.job import Job
 from consumers.worker.survey import survey
 from consumers.worker.task import InputTopics
@@ -37,14 +37,9 @@ class Proposal:
     """The origin that this worker would give a new group, and how it fits the stored one."""
 
     def __init__(
-        self,
-        job: Job,
-        cluster: Cluster,
-        store: Store,
-        topics: InputTopics,
-        models: Mapping[str, Model],
+        self, job: Job, store: WritableStore, topics: InputTopics, models: Mapping[str, Model]
     ) -> None:
-        self._job, self._cluster, self._store, self._models = job, cluster, store, models
+        self._job, self._store, self._models = job, store, models
         self._tps, processor = topics.topic_partitions, job.new_processor(models)
         self._exported_from = {m.metadata.pop(EXPORTED_FROM, None) for m in models.values()}
         resumed, skipped = _exported_positions(models, topics.all), job.skipped_labels
@@ -59,7 +54,7 @@ class Proposal:
         self.origin = Origin(
             id=secrets.token_hex(8),
             settings={name: spell(value) for name, value in settings.items()},
-            starts={t.name: _positions(cluster, t, job.start, resumed) for t in topics.all},
+            starts={t.name: _positions(store.cluster, t, job.start, resumed) for t in topics.all},
             state_partitions=store.topic.partitions,
             first_state=processor.new_partition(seeded=True).to_bytes(),
             model_digest=job.model_digest,
@@ -71,23 +66,20 @@ class Proposal:
 
         Return the models to go on with.
         """
-        job, store, own, replicas = self._job, self._store, self.origin, Replicas(self._store)
-        committed = self._cluster.committed(job.group, self._tps)  # first: they follow a snapshot
+        job, store, own = self._job, self._store, self.origin
+        committed = store.cluster.committed(job.group, self._tps)  # first: they follow a snapshot
         store.catch_up()
-        if stored := store.origin():
-            replicas.refresh()
-        elif any(committed.values()):
+        if not store.has_begun and any(committed.values()):
             raise StateError(
                 f"the group {store.group!r} has offsets, but its snapshot is gone from "
                 f"{store.topic.name}. Check --state-topic. {ANEW}"
             )
-        if stored and not self._replaces(stored, replicas):
-            if job.start != "earliest":
-                log.info("the group goes on from its own offsets: --start is for a new group")
-        else:
-            survey(job, self._cluster, self._models, {tp: own.start(tp) for tp in self._tps})
+        if not store.has_begun or self._replaces(store.origin, replicas := Replicas(store)):
+            survey(job, store.cluster, self._models, {tp: own.start(tp) for tp in self._tps})
             store.begin(own)
-            replicas.refresh()
+            replicas = Replicas(store)
+        elif job.start != "earliest":
+            log.info("the group goes on from its own offsets: --start is for a new group")
         defaults = _DEFAULTS_OF_VERSION_1 if self.check(replicas).version == 1 else {}
         fixed = {name: value for name, value in defaults.items() if name not in job.given_settings}
         return continued(replicas, self._models, fixed)
@@ -111,8 +103,7 @@ class Proposal:
 
     def check(self, replicas: Replicas) -> Origin:
         """The stored origin, if this worker may learn on from it."""
-        stored = self._store.origin()
-        assert stored
+        stored = self._store.origin
         # In a sparse stream, a field that is left out would be learnt as zero.
         sparse = next(iter(self._models.values())).value_rule.sparse
         if conflicts := self._conflicts(stored, replicas, () if sparse else FIELD_CHOICES):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from operator import attrgetter
 from typing import Any
@@ -33,8 +33,9 @@ class Outputs:
         predictions: Topic | None,
         dead_letters: Topic,
         size_limit: int,
+        compacted: Collection[str],
     ) -> None:
-        self._producer, self._source = producer, source
+        self._producer, self._source, self._compacted = producer, source, compacted
         self._predictions, self._dead_letters = predictions, dead_letters
         self._largest = size_limit - min(1024, size_limit // 4)  # room for the record's framing
         self._kept = min(_KEPT_BYTES, size_limit // 32)  # JSON may spell a byte with six
@@ -73,6 +74,11 @@ class Outputs:
 
     def _send(self, topic: Topic, partition: int, pairs: list[Pair], sources: list[Record]) -> None:
         target = partition if partition < topic.partitions == self._source.partitions else None
+        if topic.name in self._compacted:  # it would refuse a record with no key
+            pairs = [
+                (f"{it.topic}/{it.partition}/{it.offset}".encode() if key is None else key, value)
+                for (key, value), it in zip(pairs, sources, strict=True)
+            ]
         if not any(map(attrgetter("headers"), sources)):
             self._producer.send(topic.name, target, pairs)
             return

@@ -65,14 +65,8 @@ def _read(
 ) -> list[list[Record]]:
     found: dict[TopicPartition, list[Record]] = {tp: [] for tp in windows}
     consumer.start({tp: window.start for tp, window in windows.items()})
-    unread = set(windows)
-    while unread:
-        polled = consumer.poll(0.2)
-        if not polled:
-            cluster.ends(windows)  # raises if the wait is hopeless
-        for tp in list(unread):
-            found[tp] += [r for r in polled.get(tp, ()) if r.offset in windows[tp]]
-            if consumer.position(tp) >= windows[tp].stop:
-                consumer.pause(tp)
-                unread.remove(tp)
+    for tp, records in cluster.read_to(consumer, {tp: span.stop for tp, span in windows.items()}):
+        found[tp] += [record for record in records if record.offset in windows[tp]]
+        if records[-1].offset >= windows[tp].stop:
+            consumer.pause(tp)
     return list(found.values())

@@ -5,14 +5,14 @@ import sys
 
 from consumers.cli import main
 from consumers.state.blobs import BlobWriter
-from consumers.state.store import SNAPSHOT, WAITING, Store
+from consumers.state.store import SNAPSHOT, WAITING, WritableStore
 from consumers.worker.loop import Worker
 
 CRASHED = 77
 BETWEEN = {
     "before the outputs are flushed": (Worker, "_checkpoint"),
-    "before anything is stored": (Store, "save"),
-    "before the deletions": (Store, "prune"),
+    "before anything is stored": (WritableStore, "save"),
+    "before the deletions": (WritableStore, "prune"),
 }
 # The kind of blob, whether it is being deleted, and how much of it gets through.
 WITHIN = {

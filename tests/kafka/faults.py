@@ -16,6 +16,7 @@ from pathlib import Path
 from tests.kafka.broker import Broker
 from tests.kafka.harness import (
     CLIENTS,
+    SOON_REPLACED,
     Scene,
     assert_learnt,
     label_of,
@@ -180,7 +181,7 @@ def survive_faults(kafka, samples, faults, workers, seed, keyed_apart=False):
     events, traffic = labelled(samples, seed), Traffic(kafka, rng, keyed_apart)
     # With checkpoints this far apart, most kills destroy work that is not yet saved.
     flags = ["--labels-topic", kafka.labels, "--model", "qda", "--checkpoint-interval", 2]
-    flags += ["--max-wait", f"{MAX_WAIT}m"]
+    flags += ["--max-wait", f"{MAX_WAIT}m", *SOON_REPLACED]
     if keyed_apart:
         flags += ["--default-label", DEFAULT]
     group = Group(kafka, rng, workers, flags)
@@ -213,7 +214,9 @@ def _check_outputs(kafka, traffic):
     }
     rejected = {(partition, offset) for topic, partition, offset in letters if topic == kafka.topic}
     assert len(rejected) == traffic.bad_samples, Counter(letters.values())
-    assert predicted == inputs - rejected
+    # Among a partition's first few, a wide sample is predicted before it proves to be odd.
+    wide = {key[1:] for key, kind in letters.items() if kind == "too_wide" and key[2] < 20}
+    assert predicted - wide == inputs - rejected
     kinds = Counter(kind for (topic, *_), kind in letters.items() if topic == kafka.labels)
     assert kinds["not_json"] == traffic.bad_labels, kinds
     return len(predictions) - len(predicted)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from streamgda.events.blocks import Record
 CLIENTS = ["kafka-python", "confluent"]
 ROOT = Path(__file__).resolve().parents[2]
 STREAMGDA = [sys.executable, "-X", "faulthandler", "-c", "from consumers.cli import main; main()"]
+SOON_REPLACED = ["--session-timeout", 3]  # for a worker that is to be killed or frozen
 PATIENCE = 120  # seconds; only a test that fails waits this long
 
 
@@ -207,7 +209,9 @@ class Scene:
         """Dicts go as JSON and are by default keyed by their id. Bytes and None go as they are."""
         topic = topic or self.topic
         self.create(1, topic)
-        with contextlib.closing(open_producer(self.connection, 1_000_000)) as producer:
+        events = list(events)  # confluent-kafka sends faster, but takes half a second to begin
+        quickest = replace(self.connection, client=CLIENTS[len(events) > 10_000])
+        with contextlib.closing(open_producer(quickest, 1_000_000)) as producer:
             for n, event in enumerate(events):
                 key, value = b"raw", event
                 if isinstance(event, dict):
@@ -277,7 +281,5 @@ class Scene:
         return self._processes[-1]
 
     def worker(self, *flags, program=STREAMGDA, **options):
-        quick = ["--checkpoint-interval", 0.3, "--session-timeout", 3]
-        return self.spawn(
-            [*program, "consume", *self.flags, *self.consume_flags(*quick, *flags)], **options
-        )
+        flags = self.consume_flags("--checkpoint-interval", 0.3, *flags)
+        return self.spawn([*program, "consume", *self.flags, *flags], **options)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from confluent_kafka import Producer
 from kafka import KafkaProducer
 
@@ -30,6 +31,15 @@ def test_both_clients_tell_the_same_of_a_topic(broker, tmp_path):
             assert cluster.is_reachable()
             for when, offset in [("earliest", 0), ("latest", 3), (0, 0), (1001, 1), (4000, 3)]:
                 assert cluster.offsets_at(topic.topic_partitions, when) == {(one.topic, 0): offset}
+
+
+def test_an_answer_without_an_offset_is_asked_for_again(kafka, monkeypatch):
+    kafka.send(labelled(3))
+    (tp,) = kafka.cluster.topic(kafka.topic).topic_partitions
+    admin, blanks = kafka.cluster._admin, [{tp: -1001}, {tp: -1}, {}]
+    ask = admin.offsets
+    monkeypatch.setattr(admin, "offsets", lambda *asked: blanks.pop() if blanks else ask(*asked))
+    assert kafka.cluster.ends([tp]) == {tp: 3}
 
 
 def send_with_headers(kafka, *records):
@@ -77,9 +87,11 @@ def test_a_header_name_that_is_not_utf_8(kafka):
     with KafkaProducer(bootstrap_servers=kafka.broker.address) as producer:
         for event, name in zip(labelled(3), ["a", Latin1("é"), "b"], strict=True):
             producer.send(kafka.topic, json.dumps(event).encode(), headers=[(name, b"1")])
-    if kafka.client == "kafka-python":  # it cannot parse the batch
-        assert "--client confluent" in kafka.refusal()
-    assert kafka.consume("--client", "confluent")["learned"] == 3
+    assert kafka.consume()["learned"] == 3
+    odd = [("\ufffd", b"1")] if kafka.client == "kafka-python" else []
+    assert headers_of(kafka, kafka.predictions) == [[("a", b"1")], odd, [("b", b"1")]]
+    with pytest.raises(UnicodeDecodeError):  # nothing else has become lenient
+        "é".encode("latin-1").decode()
 
 
 def test_a_prediction_too_large_to_deliver_is_counted(kafka):

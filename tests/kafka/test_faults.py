@@ -6,7 +6,14 @@ import pytest
 
 from tests.kafka.crashing import CRASHED, STEPS
 from tests.kafka.faults import survive_faults
-from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of, wait_until
+from tests.kafka.harness import (
+    SOON_REPLACED,
+    assert_learnt,
+    label_of,
+    labelled,
+    sample_of,
+    wait_until,
+)
 
 EAGER_COMPACTION = {
     "cleanup_policy": "compact",
@@ -25,7 +32,7 @@ def test_kill_between_checkpoints(kafka):
     events = labelled(200)
     kafka.send(events[:100])
     kafka.consume("--model", "qda")
-    worker = kafka.worker("--model", "qda", "--checkpoint-interval", 3600)
+    worker = kafka.worker("--model", "qda", "--checkpoint-interval", 3600, *SOON_REPLACED)
     kafka.send(events[100:150])
     wait_until(lambda: kafka.size(kafka.predictions) >= 150, "the predictions")
     worker.kill()
@@ -55,7 +62,7 @@ def test_crash_at_each_step_of_a_large_checkpoint(kafka):
     events = labelled(size * (len(STEPS) + 1), classes="abcdefghijklmnopqrstuvwxyz", features=320)
     kafka.send(events[:size])
     kafka.consume(*flags)
-    with kafka.open_state() as (store, _):
+    with kafka.open_state() as store:
         assert len(store.read(store.latest()[0]).state) > 10_000_000
     sent = events[:size]
     for turn, step in enumerate(STEPS, 1):
@@ -66,7 +73,7 @@ def test_crash_at_each_step_of_a_large_checkpoint(kafka):
         sent += batch
         crashing = [sys.executable, "-m", "tests.kafka.crashing", step]
         worker = kafka.worker(
-            *flags, "--until-end", "--checkpoint-interval", 3600, program=crashing
+            *flags, "--until-end", "--checkpoint-interval", 3600, *SOON_REPLACED, program=crashing
         )
         assert worker.wait() == CRASHED, step
         if step == "amid the snapshot":
@@ -83,10 +90,18 @@ def test_crash_at_each_step_of_a_large_checkpoint(kafka):
 
 
 def test_nothing_is_saved_if_a_prediction_is_refused(kafka):
-    kafka.create(1, kafka.predictions, cleanup_policy="compact")  # refuses records with no key
+    kafka.create(1, kafka.predictions, message_timestamp_before_max_ms="0")  # refuses any record
     rows = kafka.folder / "rows.csv"
     rows.write_text("x,label\n1,a\n2,b\n")
     kafka.succeed("produce", rows, "--topic", kafka.topic)
     assert f"cannot write to {kafka.predictions}" in kafka.refusal()
     assert kafka.export().samples == 0
     assert kafka.committed() == 0
+
+
+def test_compacted_outputs_take_records_with_no_key(kafka):
+    kafka.create(1, kafka.predictions, kafka.dead_letters, cleanup_policy="compact")
+    kafka.send([*labelled(2), b"junk"], keys=[b"k", None, None])
+    assert kafka.consume()["learned"] == 2
+    outputs = kafka.records(kafka.predictions) + kafka.records(kafka.dead_letters)
+    assert [r.key.decode() for r in outputs] == ["k", f"{kafka.topic}/0/1", f"{kafka.topic}/0/2"]

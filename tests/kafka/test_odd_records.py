@@ -130,5 +130,5 @@ def test_the_bound_on_waiting_samples_counts_their_predictions(kafka, monkeypatc
     kafka.send([*known, *({"id": f"waits {n}", "x": n} for n in range(2000))])
     summary = kafka.consume("--model", "nb", "--learn-only")
     assert 0 < summary["evicted"] < 2000
-    with kafka.open_state() as (store, _):
+    with kafka.open_state() as store:
         assert sum(map(len, store.restore([0])[0].waiting)) < waiting.MAX_BYTES

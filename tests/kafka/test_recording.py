@@ -37,6 +37,7 @@ def test_a_recording_plays_back_byte_for_byte(kafka):
         Record("", 0, 0, 1000, b"k", '{"é": 1}'.encode(), [("trace", b"\x00\xff"), ("trace", b"")]),
         Record("", 1, 0, 2000, None, b"\x80\x00\n"),
         Record("", 0, 1, 3000, b"\xfe", None),
+        Record("", 1, 1, 4000, None, None),
     ]
     kafka.create(2)
     with contextlib.closing(open_producer(kafka.connection, 10**6)) as producer:

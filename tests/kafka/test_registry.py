@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import signal
 import ssl
 import subprocess
 import urllib.request
@@ -14,9 +15,10 @@ import numpy as np
 import pytest
 
 from consumers.cli.registry import RegistryOptions
-from consumers.errors import RegistryError
+from consumers.errors import RegistryError, StoppedError
 from consumers.kafka.clients import open_producer
 from consumers.kafka.registry import Registry
+from consumers.signals import stop_requests
 from streamgda import LDA, replay
 from streamgda.events.blocks import Record
 from streamgda.events.codecs.framing import frame
@@ -154,6 +156,20 @@ def test_unknown_ids_neither_flood_the_registry_nor_crowd_out_a_real_one():
     assert len(requests) == asked < 30
 
 
+def test_a_signal_from_before_the_outage_ends_the_wait():
+    with asking({None: (503, {})}) as (registry, _), stop_requests():
+        registry.patience = 5
+        signal.raise_signal(signal.SIGTERM)
+        with pytest.raises(StoppedError):
+            registry.fetch(framed([1]))
+
+
+def test_a_key_that_names_a_forbidden_schema_stops_nothing():
+    with asking({"/schemas/ids/7": (200, SCHEMA), None: (403, {})}) as (registry, _):
+        registry.fetch([Record("t", 0, 0, 0, (2**24).to_bytes(8), frame(7, b""))])
+    assert list(registry) == ["7"]
+
+
 def test_a_guid_in_a_header_is_looked_up():
     guid = "00000000-0000-0000-0000-000000000005"
     headers = [("__value_schema_id", b"\1" + (5).to_bytes(16))]
@@ -166,6 +182,7 @@ def test_a_guid_in_a_header_is_looked_up():
     ("answer", "words"),
     [
         ((401, {}), "password"),
+        ((403, {}), "password"),
         ((404, "no page"), "URL"),
         ((200, "a page"), "URL"),
         ((302, {}), "URL"),

@@ -14,7 +14,7 @@ def send_by_card(kafka, events, times=None, topic=None):
 
 
 def shares_labels(kafka):
-    with kafka.open_state() as (store, _):
+    with kafka.open_state() as store:
         routings = [store.read(blob).routing for blob in store.latest().values()]
     return any(routing.waiting is not None for routing in routings)
 

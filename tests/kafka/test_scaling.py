@@ -33,11 +33,13 @@ def metric(port, name, **labels):
 def predict(kafka, events, partition, topic=None):
     """The answers to these events, sent without their labels."""
     topic = topic or kafka.predictions
-    before = kafka.size(topic)
     kafka.send(map(sample_of, events), partition=partition)
-    wait_until(lambda: kafka.size(topic) >= before + len(events), "predictions")
-    answers = {p["id"]: p for p in kafka.documents(topic)}
-    return [answers.get(event["id"]) for event in events]
+
+    def answered():
+        answers = {p["id"]: p for p in kafka.documents(topic)}
+        return events[-1]["id"] in answers and [answers[event["id"]] for event in events]
+
+    return wait_until(answered, "predictions")
 
 
 def test_each_worker_predicts_the_classes_of_the_other(kafka):
@@ -54,7 +56,7 @@ def test_each_worker_predicts_the_classes_of_the_other(kafka):
 
         def has_heard(partition=partition):
             (answer,) = predict(kafka, labelled(1, next(seeds)), partition)
-            return answer and answer["model_version"] == 600
+            return answer["model_version"] == 600
 
         wait_until(has_heard, "the other worker's snapshot")
         events = labelled(100, next(seeds), classes)
@@ -129,7 +131,7 @@ def test_a_group_that_only_predicts_follows_one_that_only_learns(kafka):
 
     def has_heard():
         (answer,) = predict(kafka, labelled(1, next(seeds), "d"), 1, answers)
-        return answer and (answer["label"], answer["model_version"]) == ("d", 300)
+        return (answer["label"], answer["model_version"]) == ("d", 300)
 
     wait_until(has_heard, "the new class")
     worker.stop()
@@ -138,9 +140,15 @@ def test_a_group_that_only_predicts_follows_one_that_only_learns(kafka):
     assert (summary["events"], summary["learned"]) == (7, 0)
 
 
-@pytest.mark.parametrize("client", ["confluent"])
+def scattered_classes():
+    """Shaped like the letter data set: 26 classes, each of four clouds that lie anywhere."""
+    matrix, clouds = datasets.clouds(20_000, 16, 104, separation=1.6)
+    labels = [f"class {cloud % 26}" for cloud in clouds]
+    return list(zip(datasets.as_dicts(matrix.round(3)), labels, strict=True))
+
+
 def test_four_partitions_export_a_mix_as_accurate_as_replays(kafka):
-    rows = datasets.samples("letter")
+    rows = datasets.samples("letter") if datasets.find("letter") else scattered_classes()
     seen, (unseen, truth) = rows[:16_000], zip(*rows[16_000:], strict=True)
     kafka.create(4)
     kafka.send([x | {"label": y} for x, y in seen])

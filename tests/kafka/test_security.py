@@ -1,15 +1,26 @@
 """Logging in, and the rights that each command needs."""
 
 import base64
+import contextlib
 import json
 import os
 import secrets
 import ssl
+import threading
 import time
 from urllib.parse import parse_qs
 
 import pytest
-from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.admin import (
+    ACL,
+    ACLFilter,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourcePatternFilter,
+    ResourceType,
+)
 
 from consumers.kafka import oauth
 from streamgda.errors import StreamGDAError
@@ -135,6 +146,24 @@ class TokenEndpoint:
         return 200, {"access_token": self.granted[-1], "expires_in": self.seconds}
 
 
+@contextlib.contextmanager
+def repeating(action):
+    """Now, and then in the background, however long the test itself is held up."""
+    done = threading.Event()
+
+    def repeat():
+        while not done.wait(0.2):
+            action()
+
+    action()
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
 def test_oauth_outlives_its_tokens(kafka):
     """One worker asks an endpoint for tokens, and the other reads a file that is replaced."""
     user, life, events = kafka.broker.username, 6, labelled(40)
@@ -147,7 +176,6 @@ def test_oauth_outlives_its_tokens(kafka):
 
     def wait_for_both(records):
         def done():
-            renew()
             assert all(worker.popen.poll() is None for worker in workers)
             return min(kafka.committed(group) for group in groups) >= records
 
@@ -158,8 +186,7 @@ def test_oauth_outlives_its_tokens(kafka):
         flags += ["--client-property", "debug=security,conf"]
     groups = [kafka.group, f"{kafka.group}-file"]
     kafka.send(events[:20])
-    renew()
-    with serving(endpoint) as address:
+    with repeating(renew), serving(endpoint) as address:
         asking = ["--oauth-token-url", f"http://{address}/token", "--oauth-scope", "kafka"]
         asking += ["--oauth-client-id", endpoint.client]
         environment = os.environ | {"STREAMGDA_OAUTH_CLIENT_SECRET": endpoint.secret}
@@ -168,13 +195,9 @@ def test_oauth_outlives_its_tokens(kafka):
             kafka.worker(*flags, "--group", groups[1], "--oauth-token-file", file),
         ]
         wait_for_both(20)
-        expired = time.monotonic() + life + 1
-        while time.monotonic() < expired:
-            renew()
-            time.sleep(0.2)
+        time.sleep(life + 1)
         kafka.send(events[20:])
         wait_for_both(40)
-        renew()
         for worker in workers:
             worker.popen.terminate()
         assert [worker.wait() for worker in workers] == [0, 0]
@@ -232,6 +255,9 @@ def user_with(kafka, **rights):
     ]
     with kafka.admin() as admin:
         assert not admin.create_acls(acls)["failed"]
+        anything = ResourcePatternFilter(ResourceType.ANY, None, ACLResourcePatternType.ANY)
+        own = ACLFilter(f"User:{user}", "*", ACLOperation.ANY, ACLPermissionType.ANY, anything)
+        wait_until(lambda: len(admin.describe_acls(own)[0]) == len(acls), "the broker to hear")
     (file := kafka.folder / user).write_text(new_token(user))
     return [*secure(kafka), "--oauth-token-file", file]
 

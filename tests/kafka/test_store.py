@@ -10,8 +10,7 @@ from consumers.errors import StateError
 from consumers.kafka.clients import open_producer
 from consumers.kafka.compacted import ensure_compacted
 from consumers.state import formats
-from consumers.state.blobs import BlobWriter
-from consumers.state.store import Checkpoint, Store
+from consumers.state.store import Checkpoint, WritableStore
 
 ORIGIN = formats.Origin(
     id="o", settings={}, starts={}, state_partitions=2, first_state=b"", model_digest=None
@@ -53,13 +52,12 @@ def new_store(kafka):
         producer = stack.enter_context(contextlib.closing(open_producer(kafka.connection, 10**6)))
 
         def make(group=kafka.group):
-            blobs = BlobWriter(producer, topic.name, group, size_limit=2000)
-            store = Store(kafka.cluster, topic, group, blobs)
+            store = WritableStore(kafka.cluster, topic, group, producer, size_limit=2000)
             stack.callback(store.close)
             store.catch_up()
-            if store.origin() is None:
+            if not store.has_begun:
                 store.begin(ORIGIN)
-            assert store.origin().id == ORIGIN.id
+            assert store.origin.id == ORIGIN.id
             return store
 
         yield make

@@ -32,6 +32,7 @@ def test_records_that_a_producer_would_refuse_to_pass_on(kafka):
     producer.produce(kafka.topic, b"x" * 2_000_000, headers=[("trace", None)])
     producer.produce(kafka.topic, good.replace("0-0", "0-1"), key=b"k" * 2_000_000)
     assert producer.flush(60) == 0
+    producer.close()
     assert kafka.consume()["learned"] == 2
     letters = {letter["offset"]: letter for letter in kafka.documents(kafka.dead_letters)}
     assert letters[1]["truncated"]
@@ -56,6 +57,7 @@ def test_compressed_and_transactional_input(kafka):
         producer.produce(kafka.topic, json.dumps(event))
         producer.flush()
         end()
+    producer.close()
     wait_until(lambda: kafka.size(kafka.topic) == 8, "the transactions' markers")
     assert kafka.consume()["events"] == 5
     assert_learnt(kafka.export(), events)

@@ -37,13 +37,15 @@ class TopicPartition(NamedTuple):
 class Membership(NamedTuple):
     """How a consumer takes part in a consumer group.
 
-    `on_revoke` runs inside `poll`, perhaps on another thread, and must not use the consumer.
+    `on_rebalance` gets None when the partitions are taken away, and then the new ones, of which
+    none is read before `start`. It runs inside `poll`, perhaps on another thread, and must not
+    use the consumer.
     """
 
     group: str
     topics: Sequence[str]
     session_timeout: float
-    on_revoke: Callable[[], None]
+    on_rebalance: Callable[[list[TopicPartition] | None], None]
 
     @property
     def heartbeat_ms(self) -> int:
@@ -52,9 +54,6 @@ class Membership(NamedTuple):
 
 class Consumer(Protocol):
     """Reads committed records from the offsets it is given. It never chooses one itself."""
-
-    def take_assignment(self) -> list[TopicPartition] | None:
-        """The partitions that the group has newly assigned, once. None is read before `start`."""
 
     def start(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions, from these offsets."""

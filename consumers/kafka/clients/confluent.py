@@ -69,6 +69,10 @@ def connect(kind: Any, connection: Connection, settings: dict[str, Any]) -> Any:
         raise SettingsError(f"the client refuses a --client-property: {error}") from None
 
 
+def _with_offsets(offsets: Mapping[TopicPartition, int]) -> list[Any]:
+    return [confluent_kafka.TopicPartition(*tp, at) for tp, at in offsets.items()]
+
+
 def _records(messages: list[Any]) -> Iterator[Record]:
     """Column by column, which runs no Python for a record."""
     where = (map(get, messages) for get in (Message.topic, Message.partition, Message.offset))
@@ -88,11 +92,10 @@ def _headers(messages: list[Any]) -> list[Any]:
     remaining = map(Message.headers, messages)
     while len(found) < len(messages):
         try:
-            for headers in remaining:
-                found.append(headers or ())
+            found += remaining
         except (SystemError, UnicodeDecodeError):
-            found.append(())
-    return found
+            found.append(None)
+    return [headers or () for headers in found]
 
 
 class Consumer:
@@ -100,7 +103,6 @@ class Consumer:
         self, connection: Connection, membership: Membership | None, group: str | None
     ) -> None:
         self._membership = membership
-        self._assignment: list[TopicPartition] | None = None
         self._positions: dict[TopicPartition, int] = {}
         self._paused: set[TopicPartition] = set()
         settings: dict[str, Any] = {
@@ -132,25 +134,19 @@ class Consumer:
 
     def _revoked(self, consumer: Any, revoked: Any) -> None:
         assert self._membership
-        self._assignment = None
         self._positions = {}
-        self._membership.on_revoke()
+        self._membership.on_rebalance(None)
 
     def _assigned(self, consumer: Any, assigned: Any) -> None:
+        assert self._membership
         consumer.assign([])  # nothing is fetched until `start`
-        self._assignment = [TopicPartition(tp.topic, tp.partition) for tp in assigned]
-
-    def take_assignment(self) -> list[TopicPartition] | None:
-        assignment, self._assignment = self._assignment, None
-        return assignment
+        self._membership.on_rebalance([TopicPartition(tp.topic, tp.partition) for tp in assigned])
 
     def start(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._positions = dict(offsets)
         for tp in list(self._paused):  # a pause outlives its assignment
             self.resume(tp)
-        self._consumer.assign(
-            [confluent_kafka.TopicPartition(*tp, at) for tp, at in offsets.items()]
-        )
+        self._consumer.assign(_with_offsets(offsets))
 
     def poll(self, timeout: float) -> dict[TopicPartition, list[Record]]:
         # `consume` waits for a full batch, so only `poll` is allowed to wait.
@@ -201,8 +197,7 @@ class Consumer:
 
     def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         with contextlib.suppress(KafkaException):
-            tps = [confluent_kafka.TopicPartition(*tp, at) for tp, at in offsets.items()]
-            self._consumer.commit(offsets=tps, asynchronous=True)
+            self._consumer.commit(offsets=_with_offsets(offsets), asynchronous=True)
 
     def close(self) -> None:
         with contextlib.suppress(KafkaException):

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
+import inspect
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import kafka
-from kafka import (
-    ConsumerRebalanceListener,
-    KafkaConsumer,
-    KafkaProducer,
-    OffsetAndMetadata,
-)
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError, KafkaTimeoutError, OffsetOutOfRangeError, RetriableError
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -29,6 +26,27 @@ from streamgda.events.blocks import Record
 _YEAR_MS = 365 * 86_400_000
 _JOIN_POLL_SECONDS = 0.5
 _STUCK_JOIN_SECONDS = 60
+_NO_KEY = object()  # passes the client's check that a record has a key or a value
+
+
+def _lenient_for_header_names(error: UnicodeError) -> tuple[str | bytes, int]:
+    """The client decodes header names strictly, and cannot read past one that is not UTF-8.
+
+    It has no setting for this. So there alone, such bytes become U+FFFD, as in Java's client.
+    """
+    frame = inspect.currentframe()
+    caller = frame and frame.f_back
+    if caller and caller.f_globals.get("__name__") == "kafka.record.default_records":
+        return codecs.replace_errors(error)
+    raise error
+
+
+codecs.register_error("strict", _lenient_for_header_names)
+
+
+class _KeySerializer(kafka.Serializer):  # type: ignore[misc]
+    def serialize(self, topic: str, headers: Any, key: Any) -> Any:
+        return None if key is _NO_KEY else key
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -92,8 +110,6 @@ def _reported(action: str) -> Iterator[None]:
         yield
     except OffsetOutOfRangeError as error:
         raise OutOfRangeError(f"cannot {action}: {error}") from None
-    except kafka.errors.CorruptRecordError as error:
-        raise BrokerError(f"cannot {action}: {error}. Try --client confluent") from None
     except kafka.errors.InvalidRecordError as error:
         raise InvalidRecordError(f"cannot {action}: {error}") from None
     except KafkaError as error:
@@ -105,7 +121,6 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self, connection: Connection, membership: Membership | None, group: str | None
     ) -> None:
         self._membership = membership
-        self._assignment: list[TopicPartition] | None = None
         self._joining_since: float | None = None
         self._failure: Exception | None = None
         settings: dict[str, Any] = {
@@ -137,25 +152,22 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.subscribe(list(membership.topics), listener=self)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
-        assert self._membership
-        self._assignment = None
         self._joining_since = time.monotonic()
-        try:
-            self._membership.on_revoke()
-        except Exception as error:
-            self._failure = error  # the client would hide it behind an error of its own
+        self._announce(None)
 
     def on_partitions_assigned(self, assigned: Any) -> None:
-        self.on_partitions_revoked(())  # an eviction during a join is not announced
         for tp in assigned:
             self._consumer.pause(tp)
             self._consumer.seek(tp, 0)  # else the client looks for a committed offset
-        self._assignment = [TopicPartition(*tp) for tp in assigned]
+        self._announce([TopicPartition(*tp) for tp in assigned])
         self._joining_since = None
 
-    def take_assignment(self) -> list[TopicPartition] | None:
-        assignment, self._assignment = self._assignment, None
-        return assignment
+    def _announce(self, assignment: list[TopicPartition] | None) -> None:
+        assert self._membership
+        try:
+            self._membership.on_rebalance(assignment)
+        except Exception as error:
+            self._failure = error  # the client would hide it behind an error of its own
 
     def start(self, offsets: Mapping[TopicPartition, int]) -> None:
         if not self._membership:
@@ -196,13 +208,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.resume(kafka.TopicPartition(*tp))
 
     def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
+        marks = {kafka.TopicPartition(*tp): OffsetAndMetadata(at) for tp, at in offsets.items()}
         with contextlib.suppress(KafkaError):
-            self._consumer.commit_async(
-                {
-                    kafka.TopicPartition(*p): OffsetAndMetadata(at, "", -1)
-                    for p, at in offsets.items()
-                }
-            )
+            self._consumer.commit_async(marks)
 
     def close(self) -> None:
         with contextlib.suppress(KafkaError):
@@ -214,6 +222,7 @@ class Producer:
         settings = {
             "allow_auto_create_topics": False,
             "batch_size": batch_bytes,
+            "key_serializer": _KeySerializer(),
             "linger_ms": clients.LINGER_MS,
             "max_request_size": clients.LARGEST_RECORD,
             "metrics_enabled": False,
@@ -233,9 +242,8 @@ class Producer:
         self._track(topic, futures, sum([len(value) for _, value in pairs if value]))
 
     def send_record(self, topic: str, partition: int | None, record: Record) -> None:
-        # The client refuses a null header value, and a record with neither key nor value.
-        headers = [(name, value or b"") for name, value in record.headers]
-        key = b"" if record.key is None and record.value is None else record.key
+        headers = [(name, value or b"") for name, value in record.headers]  # it refuses a null
+        key = _NO_KEY if record.key is None else record.key
         timestamp = record.timestamp if record.timestamp >= 0 else None
         with _reported(f"write to {topic}"):
             sent = self._producer.send(topic, record.value, key, headers, partition, timestamp)
