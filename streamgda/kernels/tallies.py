@@ -101,3 +101,40 @@ def _about_category(code: float, marks: Floats) -> int:
     for n in range(5):
         common |= (code == marks[n]) << 8 * n
     return common or (1 << 56 if code != code else 1 << 40 | (code < 2**31) << 48)
+
+
+class Windows(Struct):
+    """Window w is 2 ** (w + 1) blocks long."""
+
+    counts: NDArray[np.uint8] = array("bc", np.uint8, "constant")  # a longest window of old ones
+    lows: NDArray[np.int16] = array("wc", np.int16, "constant")
+    highs: NDArray[np.int16] = array("wc", np.int16, "constant")
+    sums: NDArray[np.int16] = array("wc", np.int16)  # start as zeros
+    totals: Floats = array("c")  # of the blocks that are `lag` behind
+    squares: Floats = array("c")
+
+
+@Entry
+def slide_windows(job: Windows, lag: int) -> int:
+    """Move on to the first new block at which a sum is outside its limits, and return its number.
+
+    With none, return the number of new blocks.
+    """
+    old, totals, squares = 1 << len(job.sums), job.totals, job.squares
+    for block in range(len(job.counts)):
+        new, outside = job.counts[block], False
+        for w in range(len(job.sums)):
+            stays, sums, lows, highs = block < 2 << w, job.sums[w], job.lows[w], job.highs[w]
+            leaving, share = job.counts[0 if stays else block - (2 << w)], np.int16(not stays)
+            for c in range(len(new)):
+                sums[c] = total = np.int16(sums[c] + new[c] - share * leaving[c])
+                outside |= (total < lows[c]) | (total > highs[c])
+        if block >= old:
+            trailing = job.counts[block - lag]
+            for c in range(len(new)):
+                count = np.float64(trailing[c])
+                totals[c] += count
+                squares[c] += count * count
+            if outside:
+                return block - old
+    return len(job.counts) - old

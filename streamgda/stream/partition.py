@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -20,8 +21,9 @@ from streamgda.stream.clock import Clock
 from streamgda.stream.counters import Counters
 from streamgda.stream.drift.monitor import Monitor
 from streamgda.stream.guard import Guard
-from streamgda.stream.metrics import Score, hashable
+from streamgda.stream.metrics import Score
 from streamgda.stream.packing import PackedLayout, layout_of
+from streamgda.stream.storage import hashable
 from streamgda.stream.waiting import Waiting
 
 FORMAT = 2
@@ -80,7 +82,12 @@ class Partition:
     version: int = 0  # the stream-wide count of learnt samples that its models have aged to
     clocks: tuple[Clock, Clock] = field(default_factory=_clocks)  # of samples and of labels
     waiting: Waiting = field(default_factory=Waiting)
-    monitor: Monitor = field(default_factory=Monitor)
+    load_monitor: Callable[[], Monitor] = Monitor
+
+    @cached_property
+    def monitor(self) -> Monitor:
+        """Workers that only follow this partition never need it."""
+        return self.load_monitor()
 
     @classmethod
     def start(cls, models: Mapping[str, Model], seeded: bool) -> Partition:
@@ -157,7 +164,7 @@ class Partition:
             stored.layout |= dict.fromkeys(BASELINES, 0)
         features, classes, *rest = hashable(stored.guard)
         seen = stored.counters.events
-        monitor = Monitor.from_bytes(stored.monitor) if stored.monitor else Monitor(seen)
+        monitor = partial(Monitor.from_bytes, stored.monitor) if stored.monitor else None
         return cls(
             models={name: from_bytes(model) for name, model in stored.models.items()},
             scores=_load_scores(stored.scores, hashable(stored.classes)),
@@ -165,7 +172,7 @@ class Partition:
             classes=Classes(hashable(stored.classes)),
             guard=Guard({*features}, {*classes}, *rest),
             layout=stored.layout,
-            monitor=monitor,
+            load_monitor=monitor or partial(Monitor, seen),
             guesses=stored.guesses,
             counters=stored.counters,
             version=stored.version,

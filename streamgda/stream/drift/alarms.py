@@ -78,8 +78,8 @@ def of_presence(name: str, before: float, after: float) -> Change:
     return Change(kind or "missing", name, before, after, after - before)
 
 
-def of_numbers(name: str, before: NDArray[np.float64], after: NDArray[np.float64]) -> Change:
-    (mean, deviation), (new_mean, new_deviation) = _moments(before), _moments(after)
+def of_numbers(name: str, mean: float, deviation: float, after: NDArray[np.float64]) -> Change:
+    new_mean, new_deviation = moments(after)
     shift, widening = new_mean - mean, new_deviation - deviation
     if deviation and len(after) > 8 and after.min() == after.max():
         return Change("stuck", name, mean, float(after[0]), shift / deviation)
@@ -101,26 +101,26 @@ def of_categories(
     return Change("categories", name, was, now, now - was, texts[int(code)])
 
 
-def find_renames(changes: list[tuple[Change, NDArray[np.float64], NDArray[np.float64]]]) -> None:
+def find_renames(changes: list[tuple[Change, tuple[float, float], NDArray[np.float64]]]) -> None:
     """Pair vanished features with new ones that are alike in name or in values."""
-    gone = [(one, _moments(before)) for one, before, _ in changes if one.kind == "vanished"]
-    new = [(one, _moments(after)) for one, _, after in changes if one.kind == "appeared"]
+    gone = [(one, before) for one, before, _ in changes if one.kind == "vanished"]
+    new = [(one, moments(after)) for one, _, after in changes if one.kind == "appeared"]
     pairs = []
     for old, (mean, deviation) in gone if len(gone) * len(new) <= _MOST_PAIRS else ():
         for other, (new_mean, new_deviation) in new:
             distance = (abs(new_mean - mean) + abs(new_deviation - deviation)) / (deviation or 1)
             names = SequenceMatcher(None, str(old.feature)[-80:], str(other.feature)[-80:]).ratio()
             if distance < 1.5 or names > 0.6:
-                pairs.append((min(distance, 1.5) / 3 - names, old, other))
+                pairs.append((np.fmin(distance, 1.5) / 3 - names, old, other))
     for _, old, other in sorted(pairs, key=lambda pair: pair[0]):
         if old.detail is None and all(one.detail != other.feature for one, _ in gone):
             old.detail = other.feature
 
 
-def _moments(values: NDArray[np.float64]) -> tuple[float, float]:
+def moments(values: NDArray[np.float64]) -> tuple[float, float]:
     """The mean and the deviation, with the two most extreme values at each end drawn in."""
     if not len(values):
-        return 0.0, 0.0
+        return np.nan, np.nan
     ordered, ends = np.sort(values), min(2, len(values) // 8)
     kept = ordered.clip(ordered[ends], ordered[-1 - ends]) - ordered[ends]
     return float(kept.mean() + ordered[ends]), float(kept.std())

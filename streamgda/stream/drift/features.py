@@ -37,7 +37,8 @@ class FeatureWatch:
         self.names, self.textual = [""], [False]
         self.texts: dict[int, str] = {}  # by checksum
         self.marks = np.full((1, len(_QUANTILES)), np.nan)  # what each column is compared with
-        self.usual = np.full((1, _KEPT), np.nan)  # the samples that the marks came from
+        # The samples that the marks came from: categories whole, and numbers by two moments.
+        self.usual, self.moments = np.full((1, _KEPT), np.nan), np.full((1, 2), np.nan)
         self.values = np.full((1, _KEPT), np.nan)  # the kept samples, and then those to be tested
         self.events = np.zeros(_KEPT, np.int64)
         self.filled = _KEPT
@@ -124,7 +125,7 @@ class FeatureWatch:
             self.trim()
             sources = np.pad(np.arange(known), (0, len(self.names) - known))
             self.values, self.usual = self.values[sources], self.usual[sources]
-            self.marks = self.marks[sources]
+            self.marks, self.moments = self.marks[sources], self.moments[sources]
             self.rates.copy_columns(sources)
         found = [slots.get(key, 0) for key in keys]
         self._layout = (table.numeric, table.textual) if all(found) else None, found
@@ -139,23 +140,24 @@ class FeatureWatch:
                 self.texts[code] = text[:80].decode(errors="ignore")
         return np.array([*codes, np.nan])
 
-    def _counts(self, columns: NDArray[np.int64], start: int, stop: int) -> NDArray[np.int16]:
+    def _counts(self, columns: NDArray[np.int64], start: int, stop: int) -> NDArray[np.uint8]:
         """How often each question's answer is yes: (blocks, columns, questions)."""
         counts = np.empty(((stop - start) // BLOCK, len(columns)), "<i8")
         given = {"values": self.values, "marks": self.marks, "textual": np.array(self.textual, int)}
         job = AddressTable(Questions, **given, columns=columns, start=start, counts=counts)
         count_answers(job, release_gil=True)
-        return counts[..., None].view(np.uint8).astype(np.int16)
+        return counts[..., None].view(np.uint8)
 
     def _ask_anew(self, columns: NDArray[np.bool_], latest: NDArray[np.float64]) -> None:
         """Numbers are compared with their quantiles, and categories with the commonest."""
-        self.usual[columns] = latest[columns]
         ordered = np.sort(latest[columns], axis=1)
+        self.moments[columns] = [alarms.moments(row[row == row]) for row in ordered]
         places = np.outer(np.count_nonzero(ordered == ordered, axis=1), _QUANTILES).astype(np.int64)
         marks = np.take_along_axis(ordered, places, axis=1)
         marks[:, [0, -1]] += np.outer(marks[:, -1] - marks[:, 0], [-0.5, 0.5])
         self.marks[columns] = marks
         for column in np.flatnonzero(columns & self.textual):
+            self.usual[column] = np.sort(latest[column])
             codes, counts = np.unique(_present(latest[column]), return_counts=True)
             common = np.append(codes[np.argsort(-counts, kind="stable")], _QUANTILES * np.nan)
             self.marks[column] = common[: len(_QUANTILES)]
@@ -165,15 +167,15 @@ class FeatureWatch:
         described, strength = [], finding.evidence.max(axis=1)
         for column in sorted(np.flatnonzero(strength), key=lambda n: (-strength[n], self.names[n])):
             name, recent = self.names[column], latest[column, -finding.windows[column] // 2 :]
-            before, after = _present(self.usual[column]), _present(recent)
-            if finding.evidence[column, _MISSING] or not (len(before) and len(after)):
+            (mean, deviation), after = self.moments[column].tolist(), _present(recent)
+            if finding.evidence[column, _MISSING] or mean != mean or not len(after):
                 was = float(finding.before[column, _MISSING])
                 change = alarms.of_presence(name, was, 1 - len(after) / len(recent))
             elif self.textual[column]:
-                change = alarms.of_categories(name, before, after, self.texts)
+                change = alarms.of_categories(name, _present(self.usual[column]), after, self.texts)
             else:
-                change = alarms.of_numbers(name, before, after)
-            described.append((change, before, after))
+                change = alarms.of_numbers(name, mean, deviation, after)
+            described.append((change, (mean, deviation), after))
         alarms.find_renames(described)
         return [change for change, _, _ in described]
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table
-from streamgda.errors import ModelFileError
 from streamgda.stream.drift.alarms import Alarm
 from streamgda.stream.drift.features import FeatureWatch
 from streamgda.stream.drift.outcomes import OutcomeWatch
+from streamgda.stream.storage import compress, expand
 
 _KEPT_ALARMS = 1000
 _BROAD = 3  # features
@@ -110,32 +108,12 @@ class Monitor:
             {name: x for name, x in vars(part).items() if name != "rates" and name[0] != "_"}
             for part in self._parts()
         ]
-        stored = self.events, alarms, self._rises, parts
-        return zlib.compress(msgspec.msgpack.encode(stored, enc_hook=_store_array), 1)
+        return compress((self.events, alarms, self._rises, parts))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Monitor:
-        monitor = cls()
-        try:
-            stored = msgspec.msgpack.decode(
-                zlib.decompress(data), type=_Stored, ext_hook=_load_array
-            )
-        except (msgspec.DecodeError, zlib.error, ValueError, TypeError) as error:
-            raise ModelFileError(f"a stored monitor is damaged: {error}") from None
-        monitor.events, monitor._alarms, monitor._rises, parts = stored
+        monitor, kind = cls(), tuple[int, list[Alarm], list[Alarm], list[dict[str, Any]]]
+        monitor.events, monitor._alarms, monitor._rises, parts = expand(data, kind, "monitor")
         for part, attributes in zip(monitor._parts(), parts, strict=True):
             vars(part).update(attributes)
         return monitor
-
-
-_Stored = tuple[int, list[Alarm], list[Alarm], list[dict[str, Any]]]
-
-
-def _store_array(array: NDArray[Any]) -> msgspec.msgpack.Ext:
-    parts = array.dtype.str, array.shape, array.tobytes()
-    return msgspec.msgpack.Ext(0, msgspec.msgpack.encode(parts))
-
-
-def _load_array(_: int, data: memoryview) -> NDArray[Any]:
-    dtype, shape, cells = msgspec.msgpack.decode(data)
-    return np.frombuffer(cells, dtype).reshape(shape).copy()

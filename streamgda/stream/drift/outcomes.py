@@ -29,7 +29,7 @@ class OutcomeWatch:
         """Take predictions that were scored at those events."""
         held, wrong = len(self.wrong), np.concatenate([self.wrong, wrong])
         whole = len(wrong) // BLOCK * BLOCK
-        counts = wrong[:whole].reshape(-1, 1, 1, BLOCK).sum(axis=3, dtype=np.int16)
+        counts = wrong[:whole].reshape(-1, 1, 1, BLOCK).sum(axis=3, dtype=np.uint8)
         self.wrong, at = wrong[whole:], 0
         while at < len(counts):
             taken, finding = self.rates.advance(counts[at:])

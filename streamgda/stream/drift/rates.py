@@ -6,18 +6,19 @@ counts once. All is done in blocks at fixed places, so batches can be cut anywhe
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.kernels.tallies import BLOCK
+from streamgda.kernels.runtime.structs import AddressTable
+from streamgda.kernels.tallies import BLOCK, Windows, slide_windows
 
 SETTLING = 4  # blocks after a start or a change, before a reference begins
 _WINDOWS = np.array([2, 4, 8, 16, 32])[:, None, None]  # blocks that are held against the reference
 _LAG = 2  # blocks by which the reference trails
+_POWERS = np.arange(3.0)  # of the counts that a reference sums
 _LONGEST_EPOCH = 1024  # blocks between settings of the limits
 # Blocks that a reference needs. They rise for a column that keeps changing, to see how it wanders.
 _WAITS = np.array([8, 16, 16, 254, 510])
@@ -41,7 +42,7 @@ class Rates:
         self.patient = patient
         self.block, self.epoch, self.suspected, self.z = 0, SETTLING, False, 0.0
         # Every array has the columns along its second axis.
-        self.history = np.zeros((_WINDOWS.max(), 1, len(patient)), np.int16)
+        self.history = np.zeros((_WINDOWS.max(), 1, len(patient)), np.uint8)
         self.sums = np.zeros((3, 1, len(patient)))  # of 1, counts and squared counts, by block
         self.reference = np.zeros((1 + len(_WINDOWS), 1, len(patient)))  # rate, then test sizes
         self.limits = np.zeros((2 * len(_WINDOWS), 1, len(patient)), np.int16)  # low, then high
@@ -57,37 +58,38 @@ class Rates:
         for name in ("history", "sums", "reference", "limits", "schedule"):
             setattr(self, name, getattr(self, name).take(sources, axis=1))
 
-    def advance(self, counts: NDArray[np.int16]) -> tuple[int, Finding | None]:
+    def advance(self, counts: NDArray[np.uint8]) -> tuple[int, Finding | None]:
         """Take (blocks, columns, questions) up to a suspicion or an epoch. Say how many blocks.
 
         A suspicion is judged one block later, when changes that began together all show.
         """
         counts = counts[: 1 if self.suspected else self.epoch - self.block]
         series = np.concatenate([self.history, counts])
-        judging = self.suspected
-        crossing = None if judging else self._first_crossing(series, len(counts))
-        taken = len(counts) if crossing is None else crossing + 1
-        self.suspected = crossing is not None
-        trailing = series[len(self.history) - _LAG :][:taken]
+        low, high = self.limits.reshape(2, len(_WINDOWS), -1)
+        _, totals, squares = self.sums.reshape(3, -1)
+        sums = np.zeros_like(low)
+        job = AddressTable(
+            Windows,
+            counts=series.reshape(len(series), -1),
+            lows=low,
+            highs=high,
+            sums=sums,
+            totals=totals,
+            squares=squares,
+        )
+        crossing = slide_windows(job, _LAG)
+        taken, judging = min(crossing + 1, len(counts)), self.suspected
+        self.suspected = crossing < len(counts) and not judging
         self.history = series[taken : taken + len(self.history)].copy()
-        self.sums += _sums(trailing)
+        self.sums[0] += taken
         self.block += taken
-        finding = self._judge() if judging else None
+        finding = self._judge(sums.reshape(-1, *self.sums.shape[1:])) if judging else None
         if finding or self.block == self.epoch:
             self._begin_epoch()
         return taken, finding
 
-    def _first_crossing(self, series: NDArray[np.int16], blocks: int) -> int | None:
-        crossings = []
-        lows, highs = self.limits[: len(_WINDOWS)], self.limits[len(_WINDOWS) :]
-        for sums, low, high in zip(_window_sums(series, blocks), lows, highs, strict=True):
-            if (outside := (sums < low) | (sums > high)).any():
-                crossings.append(int(outside.any(axis=(1, 2)).argmax()))
-        return min(crossings, default=None)
-
-    def _judge(self) -> Finding | None:
-        rate, sizes = self.reference[0], self.reference[1:]
-        now = np.concatenate([*_window_sums(self.history, 1)]) / (_WINDOWS * BLOCK)
+    def _judge(self, counts: NDArray[np.int16]) -> Finding | None:
+        rate, sizes, now = self.reference[0], self.reference[1:], counts / (_WINDOWS * BLOCK)
         normal = np.abs(now - rate) / np.sqrt(rate * (1 - rate))
         z = np.sqrt(sizes) * np.minimum(normal, np.abs(_angle(now) - _angle(rate)))
         z[z < self.z - _NAMING_MARGIN] = 0
@@ -105,7 +107,8 @@ class Rates:
 
     def _begin_epoch(self) -> None:
         # The trailing blocks are from before a new reference, and are yet to be added.
-        self.sums[:, self.starting] = -_sums(self.history[-_LAG:, self.starting])
+        if (starting := self.starting).any():
+            self.sums[:, starting] = [-(self.history[-_LAG:, starting] ** n).sum(0) for n in _POWERS]
         full = self.sums[0, :, 0] >= _MEMORY
         self.sums[:, full] /= 2
         starts, changes = self.schedule
@@ -146,19 +149,6 @@ def _estimate(sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[n
     rate = (total + 2) / (blocks * BLOCK + 4)
     excess = (squares - total**2 / blocks) / (blocks - 1) / (BLOCK * rate * (1 - rate)) - 1
     return rate, np.maximum(excess - 3 * np.sqrt(2 / blocks), 0) / (BLOCK - 1)
-
-
-def _window_sums(series: NDArray[np.int16], blocks: int) -> Iterator[NDArray[np.int16]]:
-    """For each window, its counts as it ends at each of the last `blocks`."""
-    for window in _WINDOWS.flat:
-        series = series[window // 2 :] + series[: -(window // 2)]
-        yield series[-blocks:]
-
-
-def _sums(counts: NDArray[np.int16]) -> NDArray[np.float64]:
-    values = counts.astype(np.float32)  # exact: an epoch's sums stay far below 2**24
-    squares = np.einsum("bcq,bcq->cq", values, values)
-    return np.array([np.full_like(squares, len(counts)), values.sum(axis=0), squares], float)
 
 
 def _angle(rate: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import zlib
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, cast
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL
-from streamgda.errors import ModelFileError
 from streamgda.stream.metrics.base import Metric, Scored
 from streamgda.stream.metrics.confusion import Confusion
 from streamgda.stream.metrics.log_loss import LogLoss
 from streamgda.stream.metrics.ranking import Curve, Ranking
 from streamgda.stream.metrics.recent import Recent
+from streamgda.stream.storage import compress, expand, hashable
 
 # By the name under which each is stored.
 METRICS: dict[str, type[Metric]] = {
@@ -31,7 +29,6 @@ CLASS_FIGURES = {name: x for kind in METRICS.values() for name, x in kind.class_
 
 _BATCH = 1024  # predictions that are put together before they are counted
 _WINDOW, _WINDOW_CELLS = 10_000, 2**21  # the latest predictions, and their probabilities
-_Stored = tuple[list[Any], dict[str, tuple[list[int], bytes, bytes]]]  # shape, cells, their sums
 
 
 class ClassScore(dict[str, Any]):
@@ -178,23 +175,19 @@ class Score:
     def to_bytes(self) -> bytes:
         stored = {}
         for name, metric in self.metrics.items():
-            cells = np.flatnonzero(metric.sums).astype("<u4")
-            stored[name] = metric.sums.shape, cells.tobytes(), metric.sums.take(cells).tobytes()
-        return zlib.compress(msgspec.msgpack.encode((self.classes, stored)), 1)
+            cells = np.flatnonzero(metric.sums)
+            stored[name] = metric.sums.shape, np.diff(cells, prepend=0), metric.sums.take(cells)
+        return compress((self.classes, stored))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Score:
         """A metric that was not stored starts from nothing."""
-        score = cls()
-        try:
-            classes, stored = msgspec.msgpack.decode(zlib.decompress(data), type=_Stored)
-            for name in stored.keys() & METRICS.keys():
-                metric, (shape, cells, sums) = score._metrics[name], stored[name]
-                metric.sums = np.zeros(shape, metric.dtype)
-                metric.sums.put(np.frombuffer(cells, "<u4"), np.frombuffer(sums, metric.dtype))
-        except (msgspec.DecodeError, zlib.error, ValueError, IndexError) as error:
-            raise ModelFileError(f"a stored score is damaged: {error}") from None
-        score.classes = hashable(classes)
+        classes, stored = expand(data, tuple[list[Any], dict[str, Any]], "score")
+        score = cls(hashable(classes))
+        for name in stored.keys() & METRICS.keys():
+            metric, (shape, steps, sums) = score._metrics[name], stored[name]
+            metric.sums = np.zeros(shape, metric.dtype)
+            metric.sums.put(steps.cumsum(), sums)
         return score
 
     @classmethod
@@ -205,7 +198,7 @@ class Score:
         for (true, predicted), count in zip(hashable(pairs), counts, strict=True):
             score.metrics["confusion"].sums[index[true], index[predicted]] = count
         score.metrics["log_loss"].sums[:] = loss, sum(counts) if losses else 0
-        score.metrics["recent"].sums = np.column_stack([[*hits], losses or [np.nan] * len(hits)])
+        score.metrics["recent"].sums = np.array([[*hits], losses or [np.nan] * len(hits)], "<f4").T
         return score
 
 
@@ -229,8 +222,3 @@ def sorted_labels(labels: Iterable[Hashable]) -> list[Hashable]:
     return sorted(
         labels, key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x))
     )
-
-
-def hashable(values: list[Any]) -> tuple[Any, ...]:
-    """Tuples are stored as lists."""
-    return tuple([hashable(value) if isinstance(value, list) else value for value in values])
