@@ -14,12 +14,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.limits import LARGEST, LARGEST_WEIGHT
+from streamgda.data.limits import LARGEST, LARGEST_WEIGHT, MAX_NAME_LENGTH
 from streamgda.errors import BadValueError
 
 Category = str | bool
@@ -53,10 +54,13 @@ class ValueRule:
         if name in self.text:
             return _read_text(name, value)
         declared = name in self.categorical
+        found: float | Category | None
         if declared and self.exact_codes and isinstance(value, str):
             text = _tidy(value)
-            return _BOOLEAN_TEXT.get(text.lower(), text) if text else None
-        return read_value(name, value, declared)
+            found = _BOOLEAN_TEXT.get(text.lower(), text) if text else None
+        else:
+            found = read_value(name, value, declared)
+        return shortened(found) if type(found) is str and self.exact_codes else found
 
     def label(self, name: str, raw: Any) -> Hashable | None:
         """The class that a value of the target `name` stands for, or None if it is missing.
@@ -111,6 +115,13 @@ PLAIN_RULE = ValueRule()
 
 def _tidy(text: str) -> str:
     return str(unicodedata.normalize("NFC", _storable(text).strip()))
+
+
+def shortened(text: str) -> str:
+    """Text that is too long to keep becomes its start and a digest, so it stays distinct."""
+    if len(text) <= MAX_NAME_LENGTH:
+        return text
+    return f"{text[:60]}…{blake2b(text.encode(errors='replace'), digest_size=16).hexdigest()}"
 
 
 def is_unicode(text: str) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.limits import MAX_FEATURES
+from streamgda.data.limits import MAX_FEATURES, MAX_NAME_LENGTH
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Coded, Table, cells, columns_of, declared_columns, names_in
 from streamgda.data.values import ValueRule, is_unicode, read_number
@@ -27,6 +27,7 @@ from streamgda.events.events import (
     REJECTED,
     SAMPLE,
     TOMBSTONE,
+    UPDATE,
     Events,
     Problem,
     read_id,
@@ -58,7 +59,7 @@ class Decoder:
         self.fields, self.rule, self.labels_topic = fields, rule, labels_topic
         self.notes = Notes()
         self._role = lru_cache(2 * MAX_FEATURES)(
-            lambda name: fields.role(str(name)) if is_unicode(str(name)) else "unreadable"
+            lambda name: fields.role(str(name)) if _is_storable(str(name)) else "unreadable"
         )
         self.schemas, self._codecs = schemas, Codecs(schemas)
         self._documents = DocumentReader(fields, self._codecs)
@@ -142,53 +143,53 @@ class Decoder:
     def _events(
         self, columns: Mapping[Any, Any], block: Block, run: slice, rows: FlatEvents
     ) -> Events:
-        """Read a run of the block from its columns, and settle what each row is."""
+        """Read a run of the block from its columns."""
         fields, lines, records, stamps, changes = self.fields, None, None, None, None
         if isinstance(block, Columns | Documents):
             size = len(lines := block.lines[run])
-            if self.reads_times and fields.time and fields.time in columns:
-                stamps = times.milliseconds(fields.time, columns[fields.time])
         else:
             size = len(records := block[run])
             stamps = np.array([record.timestamp for record in records], np.int64)
+        if self.reads_times and fields.time in columns and (stamps is None or stamps.min() < 0):
+            written = times.milliseconds(str(fields.time), columns[fields.time])
+            stamps = written if stamps is None else np.where(stamps < 0, written, stamps)
+        if rows.changes:
+            changes = np.array([rows.changes.get(row, NO_CHANGE) for row in range(size)], np.int8)
         table, filled, found = self._features(columns, size, rows)
         target, weight = columns.get(fields.target), columns.get(fields.weight or DEFAULT_WEIGHT)
         labels, classes = read_classes(target, size, fields.target, self.rule, found, self.notes)
         weights = read_weight_column(weight, size, fields.weight, found)
         ids = self._ids(columns.get(fields.id_field), records, rows)
-        for name, column in columns.items():
-            if (role := self._role(name)) != "feature" and (problem := self._misfit(name, role)):
-                reject_present(column, problem, found)
-        found |= rows.unusable
-        bare = filled == 0
-        for row in (filled <= bool(records)).nonzero()[0].tolist():
-            # A label often repeats its key in a field, which does not make it a sample.
-            if filled[row] and labels[row] != NO_LABEL and records and (key := records[row].key):
-                bare[row] = _holds(table.row(row), key.decode(errors="replace"), self.rule.sparse)
-            if bare[row] and labels[row] == NO_LABEL:
-                reason = f"the event has no features, and no label in {fields.target!r}"
-                found.setdefault(row, Problem("empty", reason))
-            elif bare[row] and (ids is None or read_id(ids[row]) is None):
-                reason = "a label with no features needs an id or a key to find its sample"
-                found.setdefault(row, Problem("no_id", reason))
-        kinds = np.where(bare, LABEL, SAMPLE).astype(np.int8)
-        for row, why in found.items():
-            kinds[row], labels[row] = REJECTED if why else TOMBSTONE, NO_LABEL
-        problems = {row: why for row, why in found.items() if why}
-        if rows.changes:
-            changes = np.array([rows.changes.get(row, NO_CHANGE) for row in range(size)], np.int8)
-        names = [*dict.fromkeys(map(str, [*columns, *table.textual]))]
-        read = table, kinds, labels, classes, weights, ids, problems, names
-        return Events(*read, lines, records, stamps, changes)
+        for name in (name for name in columns if self._role(name) == "unreadable"):
+            reason = f"the name {name!r:.60} has a lone surrogate or is too long"
+            reject_present(columns[name], Problem("bad_value", reason), found)
+        names = [name[:MAX_NAME_LENGTH] for name in map(str, [*columns, *table.textual])]
+        read = table, np.full(size, SAMPLE, np.int8), labels, classes, weights, ids
+        events = Events(*read, {}, [*dict.fromkeys(names)], lines, records, stamps, changes)
+        self._settle(events, filled, found | rows.unusable)
+        return events
 
-    def _misfit(self, name: Any, role: str) -> Problem | None:
-        """What is wrong with any event that has a field of this name."""
-        if role == "unreadable":
-            return Problem("bad_value", f"the name {name!r:.60} has a lone surrogate")
-        single = {"target": self.fields.target, "id": self.fields.id_field}.get(role, name)
-        if single != name:
-            return Problem("bad_label", f"{single!r} must be a single value, but holds {name!r}")
-        return None
+    def _settle(self, events: Events, filled: NDArray[np.int64], found: Unusable) -> None:
+        """Say which events are not samples. `filled` is how many features each has."""
+        labels, records, ids, bare = events.labels, events.records, events.ids, filled == 0
+        if events.changes is not None:  # the other columns of such an update may give it away
+            bare |= (events.changes == UPDATE) & (labels != NO_LABEL)
+        for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist() if records else ():
+            # A label often repeats its key in a field, which does not make it a sample.
+            if records and (key := records[row].key):
+                text = key.decode(errors="replace")
+                bare[row] |= _holds(events.table.row(row), text, self.rule.sparse)
+        for row in np.flatnonzero(bare).tolist():
+            if labels[row] == NO_LABEL:
+                reason = f"the event has no features, and no label in {self.fields.target!r}"
+                found.setdefault(row, Problem("empty", reason))
+            elif ids is None or read_id(ids[row]) is None:
+                reason = "a label that comes by itself needs an id or a key to find its sample"
+                found.setdefault(row, Problem("no_id", reason))
+        events.kinds[bare] = LABEL
+        for row, why in found.items():
+            events.kinds[row], labels[row] = REJECTED if why else TOMBSTONE, NO_LABEL
+        events.problems.update((row, why) for row, why in found.items() if why)
 
     def _features(
         self, columns: Mapping[Any, Any], size: int, rows: FlatEvents
@@ -227,6 +228,10 @@ class Decoder:
         if column is None:
             return None
         return np.array(cells(column) if isinstance(column, Coded) else column, object)
+
+
+def _is_storable(name: str) -> bool:
+    return len(name) <= MAX_NAME_LENGTH and is_unicode(name)
 
 
 def _holds(features: Row, key: str, sparse: bool) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from streamgda.data.limits import MAX_LABEL_LENGTH
 from streamgda.data.values import plain
 from streamgda.events.blocks import Record
 from streamgda.events.codecs import UnusableError
@@ -19,7 +20,6 @@ from streamgda.events.fields import Fields
 from streamgda.events.flatten import Row, any_nested, flatten
 
 _CHANGES = {"c": INSERT, "r": INSERT, "u": UPDATE, "d": DELETE}
-_LONGEST_LABEL = 1000  # bytes of plain text
 _decode_object = msgspec.json.Decoder(dict).decode
 
 Unusable = dict[int, Problem | None]  # by row; None stands for a tombstone
@@ -67,9 +67,10 @@ class DocumentReader:
                 event, rows.unusable[row] = {}, Problem(*error.args)
             rows.dicts.append(event)
         if any_nested(chain.from_iterable(map(dict.values, rows.dicts))):
+            single = self._fields.target, self._fields.id_field
             for row, event in enumerate(rows.dicts):
                 try:
-                    rows.dicts[row] = flatten(event)
+                    rows.dicts[row] = flatten(event, single)
                 except UnusableError as error:
                     rows.dicts[row], rows.unusable[row] = {}, Problem(*error.args)
         return rows
@@ -100,9 +101,9 @@ class DocumentReader:
             except (ValueError, RecursionError):
                 pass  # the codec reads more, and says what is wrong
         if is_label and unframe(value, headers, VALUE_HEADER)[0] is None:
-            text = value[:_LONGEST_LABEL].decode("utf-8-sig", errors="surrogateescape").strip()
+            text = value.decode("utf-8-sig", errors="surrogateescape").strip()
             is_json = text[:1] in '{["' or text == "null"
-            if not is_json and text.isprintable() and len(value) <= _LONGEST_LABEL:
+            if not is_json and text.isprintable() and len(text) <= MAX_LABEL_LENGTH:
                 return text
         return self._codecs.decode(value, headers)
 

@@ -48,9 +48,9 @@ class Fields:
         return [f"{name}.{part}" for name in self.calendar for part in ("hour", "weekday")]
 
     def role(self, name: str) -> Role:
-        if _within(name, (self.target,)):
+        if name == self.target:
             return "target"
-        if _within(name, (self.id_field,)):
+        if name == self.id_field:
             return "id"
         if name in (self.weight, DEFAULT_WEIGHT):
             return "weight"

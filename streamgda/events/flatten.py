@@ -23,19 +23,22 @@ def any_nested(values: Iterable[Any]) -> bool:
     return any(issubclass(kind, _NESTED) for kind in {*map(type, values)} - _PLAIN)
 
 
-def flatten(event: Row) -> Row:
-    """
+def flatten(event: Row, single: Collection[Any] = ()) -> Row:
+    """The fields named in `single`, which are the target and the id, may not be nested.
+
     >>> flatten({"user": {"age": 31}, "at": [4, 5]})
     {'user.age': 31, 'at.0': 4, 'at.1': 5}
     """
     flat: Row = {}
-    if _put(flat, event, event.values(), 0) != len(flat):
+    if _put(flat, event, event.values(), single, 0) != len(flat):
         dotted = ", ".join(str(name) for name in flat if "." in str(name))
         raise UnusableError("bad_value", f"two fields flatten to one name among {dotted:.300}")
     return flat
 
 
-def _put(flat: Row, names: Iterable[Any], values: Collection[Any], depth: int) -> int:
+def _put(
+    flat: Row, names: Iterable[Any], values: Collection[Any], single: Collection[Any], depth: int
+) -> int:
     """Add fields and all that is nested in them, and say how many that made."""
     if _PLAIN.issuperset(map(type, values)):
         flat.update(zip(names, values, strict=False))
@@ -53,9 +56,13 @@ def _put(flat: Row, names: Iterable[Any], values: Collection[Any], depth: int) -
         if len(str(name)) > MAX_PATH:
             raise UnusableError("too_deep", f"a nested field's path is over {MAX_PATH} characters")
         keyed = hasattr(value, "keys")
+        if name in single and len(value):
+            kind = "an object" if keyed else "a list"
+            raise UnusableError("bad_label", f"{name!r} must be a single value, not {kind}")
         keys = tuple(value) if keyed else range(len(value))
         dotted = _dotted if len(keys) <= _MAX_CACHED else _dotted.__wrapped__
-        count += _put(flat, dotted(name, keys), value.values() if keyed else value, depth + 1)
+        inner = value.values() if keyed else value
+        count += _put(flat, dotted(name, keys), inner, single, depth + 1)
     return count
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.limits import LARGEST_WEIGHT
+from streamgda.data.limits import LARGEST_WEIGHT, MAX_LABEL_LENGTH
 from streamgda.data.steps import NO_LABEL
 from streamgda.data.table import Table, convert, encode
 from streamgda.data.values import ValueRule, check_weight
@@ -27,6 +27,8 @@ def read_classes(
 
     def read(raw: Any) -> Hashable | None:
         label = rule.label(name, raw)
+        if isinstance(label, str) and len(label) > MAX_LABEL_LENGTH:
+            raise BadValueError(f"the label {label!r:.60} is over {MAX_LABEL_LENGTH:,} characters")
         if isinstance(raw, str) and type(label) in (int, float):
             notes.see_label(name, raw.strip(), label)
         return label

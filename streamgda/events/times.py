@@ -28,20 +28,28 @@ _DAY, _MONTH, _YEAR = (
     r"((1[89]|2[01])\d\d|0001|9999)",
 )
 _NAMED = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_CLOCK = r"(,? |[T:_])\d\d?:\d\d[\w:.,+ \[\]/-]{0,50}"
+_CLOCK = r"(,? (at )?|[T:_])\d\d?:\d\d[\w:.,+ ()\[\]/-]{0,60}"
+_DATES = (
+    rf"{_YEAR}[-/.]({_MONTH}|{_NAMED})[-/.]{_DAY}",
+    rf"{_DAY}[-/. ]({_DAY}|{_NAMED})[-/. ]{_YEAR}",
+    rf"{_NAMED} {_DAY}(st|nd|rd|th)?,? {_YEAR}",
+    rf"({_DAY}[-/ ]{_NAMED}[-/ ]|{_DAY}/{_DAY}/)\d\d",
+)
 _is_time_text = re.compile(
-    rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_YEAR}[-/.]{_MONTH}[-/.]{_DAY}"
-    rf"|{_DAY}[-/. ]({_DAY}|{_NAMED})[-/. ]{_YEAR}|{_NAMED} {_DAY},? {_YEAR})({_CLOCK})?"
-    rf"|({_DAY}[-/.]{_DAY}[-/.]\d\d){_CLOCK}|{_YEAR}\d{{4}}T\d{{6}}[\d.Z+-]*",
+    rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(({'|'.join(_DATES)})(Z|{_CLOCK})?"
+    rf"|({_DAY}[-.]{_DAY}[-.]\d\d|{_NAMED}  ?{_DAY}){_CLOCK})"  # only a clock makes these times
+    rf"|{_YEAR}\d{{4}}T\d{{6}}[\d.Z+-]*|[012]\d:[0-5]\d:[0-5]\d[\d.:Z+-]*",
     re.IGNORECASE,
 ).fullmatch
 _COMPACT = re.compile(r"(?P<day>(19|20)\d\d[01]\d[0-3]\d)(?P<clock>\d{6})?(\.0)?")
 _TIME_NAME = re.compile(
-    r"(^|_)(t|ts|at|(date|unix)?time|date|epoch|created|updated|modified)(_(utc|\w*secs?|seconds))?"
-    r"(_(?P<unit>ms|us|ns|millis|micros|nanos))?$|timestamp"
+    r"(^|_)(t|ts|dt|at|when|(date|unix|event|c|m)?time|date|epoch|unix|stamp|(first|last)_seen"
+    r"|(created|updated|modified|occurred)(_on)?)(_(utc|s|\w*secs?|seconds))?"
+    r"(_(?P<unit>ms|us|ns|millis|micros|nanos))?$|timestamp|^date_"
 )
+_DATE_NAME = re.compile(r"(^|_)(date|when|datetime|timestamp)$|^date_")
 _DURATION_NAME = re.compile(r"elapsed|duration|latency|response|cpu|wall|run|exec|wait|total")
-_YEARS = np.array([1e9, 4e9])  # 2001 to 2096, in seconds since 1970
+_YEARS = np.array([6.32e8, 4e9])  # 1990 to 2096, in seconds since 1970
 _SCALES = {None: (1, 1e3, 1e6, 1e9), "ms": (1e3,), "us": (1e6,), "ns": (1e9,)}
 _SCALES |= {"millis": (1e3,), "micros": (1e6,), "nanos": (1e9,)}
 
@@ -56,6 +64,7 @@ def without_times(table: Table, kept: Collection[Hashable]) -> tuple[Table, list
         if (scales := _scales(name)) and name not in kept:
             column = table.numbers[:, slot]
             counts = [np.searchsorted(_YEARS * scale, column, "right") == 1 for scale in scales]
+            counts += [_spell_dates(column)] if _DATE_NAME.search(_words(name)) else []
             if (times := np.any(counts, axis=0)).any():
                 column[times] = np.nan
                 found.append(name)
@@ -82,6 +91,18 @@ def without_times(table: Table, kept: Collection[Hashable]) -> tuple[Table, list
     ), found
 
 
+def _spell_dates(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Such as 20260302 and 20260302140500."""
+    days = np.where(numbers > 1e13, numbers / 1e6, numbers)
+    found: NDArray[np.bool_] = ((days >= 19_700_101) & (days < 21_000_000)) | (
+        np.floor(days) == 99_991_231
+    )
+    if found.any():
+        month, day = np.divmod(days[found].astype(int) % 10_000, 100)
+        found[found] = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    return found
+
+
 def all_times(column: RawColumn) -> bool:
     """Whether a column has a date's type throughout, and so need not be read at all."""
     if not isinstance(column, list) or not column or not isinstance(column[0], date):
@@ -96,7 +117,7 @@ def learnt_times(models: Iterable[Model]) -> set[Hashable]:
         names.update(k for k, seen in model.categories.items() if _are_times(seen))
         if timed := [(slot, name) for slot, name in enumerate(model.features) if _scales(name)]:
             means = model.means.values()
-            names.update(name for slot, name in timed if any(m[slot] >= 1e8 for m in means))
+            names.update(name for slot, name in timed if any(m[slot] >= 1e7 for m in means))
     return names
 
 
@@ -147,9 +168,12 @@ def calendar(name: str, column: RawColumn) -> tuple[dict[str, Coded], Reasons]:
     return {key: Coded(recode(codes, x.codes), x.values) for key, x in parts.items()}, reasons
 
 
+def _words(name: Hashable) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", "_", str(name)).lower().strip("_")
+
+
 @lru_cache(2**15)
 def _scales(name: Hashable) -> tuple[float, ...]:
     """The units in which a number under this name may count from 1970."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", "_", str(name)).lower().strip("_")
-    match = _TIME_NAME.search(words)
+    match = _TIME_NAME.search(words := _words(name))
     return _SCALES[match["unit"]] if match and not _DURATION_NAME.search(words) else ()

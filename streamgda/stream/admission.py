@@ -33,7 +33,8 @@ def admit(
     kinds, codes, counters = events.kinds.copy(), events.labels.copy(), partition.counters
     own = slice(None) if foreign is None else ~foreign
     if events.changes is not None:
-        unnamed = _mark_updates(events, kinds)
+        updates = np.flatnonzero((events.changes == UPDATE) & (kinds == SAMPLE)).tolist()
+        unnamed = [row for row in updates if events.ids is None or not read_id(events.ids[row])]
         kinds[unnamed] = REJECTED
         counters.updates += len(unnamed)
     if foreign is not None:
@@ -54,13 +55,3 @@ def admit(
     counters.labels += int(np.count_nonzero(codes[own] != NO_LABEL))
     counters.tombstones += int(np.count_nonzero(kinds == TOMBSTONE))
     return replace(admitted, labels=numbers[codes], classes=partition.classes.labels), rulings
-
-
-def _mark_updates(events: Events, kinds: NDArray[np.int8]) -> list[int]:
-    """Make an update that has a label into that label, since its features may give it away.
-
-    Return the updates that name no row.
-    """
-    rows, ids = np.flatnonzero((events.changes == UPDATE) & (kinds == SAMPLE)), events.ids
-    kinds[rows[events.labels[rows] != NO_LABEL]] = LABEL
-    return [row for row in rows.tolist() if ids is None or read_id(ids[row]) is None]

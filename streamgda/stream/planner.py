@@ -14,8 +14,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.data.limits import MAX_NAME_LENGTH
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
+from streamgda.data.values import shortened
 from streamgda.events.blocks import Record
 from streamgda.events.decoder import Decoder
 from streamgda.events.events import (
@@ -247,4 +249,7 @@ def _keys(events: Events, needed: NDArray[np.bool_]) -> list[str | None]:
     ids = events.ids.copy()
     ids[~needed] = None
     # No text that ends in a digit means missing, and most ids do.
-    return [x if type(x) is str and x[-1:].isdigit() else read_id(x) for x in ids.tolist()]
+    keys = [x if type(x) is str and x[-1:].isdigit() else read_id(x) for x in ids.tolist()]
+    if max(map(len, filter(None, keys)), default=0) > MAX_NAME_LENGTH:
+        return [key and shortened(key) for key in keys]
+    return keys

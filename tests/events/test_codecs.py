@@ -168,7 +168,7 @@ def test_change_events_are_marked_and_keyed_by_their_row(root):
     values = [change("r", 7), change("u", 7, label="a"), change("d", 7), record(None)]
     events = decode(values, fields=Fields("label", root=root))
     assert list(events.changes[:3]) == [INSERT, UPDATE, DELETE]
-    assert list(events.kinds) == [SAMPLE, SAMPLE, TOMBSTONE, TOMBSTONE]
+    assert list(events.kinds) == [SAMPLE, LABEL, TOMBSTONE, TOMBSTONE]
     assert (list(events.ids), rows(events)[0]) == ([7, 7, 7, None], {"amount": 1})
 
 

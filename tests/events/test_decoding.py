@@ -196,3 +196,20 @@ def test_a_sample_whose_names_came_from_an_array_can_wait():
 def test_an_array_without_axes_is_its_one_value():
     replay([{"x": np.array(2.0), "label": np.array("a")}], model := LDA())
     assert model.means["a"].tolist() == [2.0]
+
+
+def test_a_field_whose_name_only_begins_like_the_target_or_the_id_is_a_feature():
+    done = run([{"id.x": 1, "label.1": 2, "id": 5, "label": "a"}])
+    assert (done.model.features, done.rejects) == (["id.x", "label.1"], [])
+
+
+def test_no_huge_text_stays_in_a_partition():
+    huge = "x" * 600_000
+    values = [{"u": 1, "label": huge}, {"u": 1, huge: 1, "label": "a"}]
+    values += [{"id": f"{huge}{n}", "u": f"{huge}{n % 2}"} for n in range(4)]
+    values += [{"id": f"{huge}{n}", "label": "ab"[n % 2]} for n in range(3)]
+    done = run(values)
+    assert [kind for _, kind, _ in done.rejects] == ["bad_label", "bad_value"]
+    assert done.model.counts == {"a": 2, "b": 1}
+    assert done.model.predict_one({"u": f"{huge}1"}) == "b"
+    assert len(done.partition.to_bytes()) + len(done.partition.waiting.checkpoint()[0]) < 20_000

@@ -78,6 +78,7 @@ def check(seed, size):
     rules = Rules(pick(rng, 5, 20), pick(rng, 8, 1000), pick(rng, 1, 10), pick(rng, None, "a"))
     whole, cut = (start(model.clone(), fields, rules=rules, live=True) for _ in range(2))
     journal, begin = [], 0
+    tolerance = 1e-4 if kind in (MDA, AdaptiveGDA) else 1e-7  # their distances are float32
     while begin < len(stream):
         end = begin + pick(rng, 1, 1, 2, 7, 60 if begin > 20 else 1)
         cut.feed(stream[begin:end])
@@ -88,7 +89,7 @@ def check(seed, size):
     for found, wanted in zip(exact, expected[0], strict=True):
         assert found == wanted
     for n, (found, wanted) in enumerate(zip(rounded, expected[1], strict=True)):
-        assert found == pytest.approx(wanted, abs=1e-6, nan_ok=True), n
+        assert found == pytest.approx(wanted, abs=tolerance, nan_ok=True), n
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,6 +5,7 @@ import pytest
 
 from streamgda import LDA, AdaptiveGDA, replay
 from streamgda.errors import StreamGDAError
+from streamgda.events.fields import Fields
 from streamgda.stream.clock import LOOKAHEAD
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
@@ -185,3 +186,17 @@ def test_waits_that_end_together_are_learnt_in_batches_of_bounded_size(monkeypat
     assert done.counters.learned == 30
     assert max(len(result.table) for result in done.processor.flush(done.partition)) < 100
     assert done.model.counts == {"fine": 499, "fraud": 1}
+
+
+def test_records_without_timestamps_wait_by_their_time_field():
+    stream = [record({"u": n, "at": 1_700_000_000 + n}, n, -1) for n in range(300)]
+    done = run(stream, fields=Fields("label", time="at"), rules=FINE)
+    assert done.counters.defaulted == 300 - WAIT - LOOKAHEAD - 1
+
+
+def test_a_label_in_an_update_that_names_no_row_is_a_reject():
+    stream = [change("c", 1, u=1), change("u", 1, u=2), change("u", 1, u=3, label="fraud")]
+    for one in stream:
+        one.key = None
+    counters = run(stream).counters
+    assert (counters.predicted, counters.updates, counters.reasons) == (1, 1, {"no_id": 1})

@@ -108,7 +108,8 @@ def find_renames(changes: list[tuple[Change, tuple[float, float], NDArray[np.flo
     pairs = []
     for old, (mean, deviation) in gone if len(gone) * len(new) <= _MOST_PAIRS else ():
         for other, (new_mean, new_deviation) in new:
-            distance = (abs(new_mean - mean) + abs(new_deviation - deviation)) / (deviation or 1)
+            distance = abs(new_mean - mean) + abs(new_deviation - deviation)
+            distance /= max(deviation, new_deviation) or 1  # heavy tails make either unsteady
             names = SequenceMatcher(None, str(old.feature)[-80:], str(other.feature)[-80:]).ratio()
             if distance < 1.5 or names > 0.6:
                 pairs.append((np.fmin(distance, 1.5) / 3 - names, old, other))

@@ -108,7 +108,9 @@ class Rates:
     def _begin_epoch(self) -> None:
         # The trailing blocks are from before a new reference, and are yet to be added.
         if (starting := self.starting).any():
-            self.sums[:, starting] = [-(self.history[-_LAG:, starting] ** n).sum(0) for n in _POWERS]
+            self.sums[:, starting] = [
+                -(self.history[-_LAG:, starting] ** n).sum(0) for n in _POWERS
+            ]
         full = self.sums[0, :, 0] >= _MEMORY
         self.sums[:, full] /= 2
         starts, changes = self.schedule
