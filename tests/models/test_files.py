@@ -128,3 +128,12 @@ def test_stored_samples_open_whole(version, name):
         assert model.predict_proba_one(query) == pytest.approx(
             probabilities, abs=1e-9 if version == 1 else 1e-6
         )
+
+
+def test_a_textbook_model_that_was_singular_until_a_gap_loads_as_it_was():
+    model = QDA(regularization=0)
+    for x, y in [(0.0, "a"), (0.0, "a"), (1.0, "b"), (3.0, "b"), (None, "a"), (None, "a")]:
+        model.predict_one({"x": x})
+        model.learn_one({"x": x}, y)
+    queries = [{"x": x} for x in np.geomspace(1e-4, 1e-1, 20)]
+    assert_same_answers(from_bytes(model.to_bytes()), model, queries)

@@ -108,6 +108,8 @@ def settle(member: Gaussian, k: int) -> None:
             budget[g] = 0
             continue
         refilled = memory.uneven and refill(member, g, False)
+        if refilled and member.singular[g]:  # the fill may have given it full rank
+            budget[g] = 0
         if not budget[g]:
             continue
         degrees = group_freedom(member, g)
