@@ -33,6 +33,7 @@ from streamgda.models.core import (
     rows,
     running,
     storage,
+    version_1,
 )
 from streamgda.models.core.batch import Batch, read_labels, read_weights
 from streamgda.models.core.members import Member, Recipe
@@ -202,7 +203,10 @@ class Model(base.Classifier):
     # Batches. Answers come in the type of `X`, with its index if it has one.
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn every row, as `learn_one` would in order. On an error, nothing is learnt."""
+        """Learn every row, as `learn_one` would in order. On an error, nothing is learnt.
+
+        `MDA` and `AdaptiveGDA` first shuffle a table that is sorted by class.
+        """
         batch = Batch(X, self._schema)
         self._state.locked(bulk_learning.learn, batch, _learn_all(batch, y, w, predict=False))
 
@@ -225,8 +229,8 @@ class Model(base.Classifier):
 
     def predict_log_proba_many(self, X: Any) -> Any:
         batch = Batch(X, self._schema)
-        found = self._predict(batch.checked(), SCORES)
-        return batch.matrix(found.probabilities, found.classes)
+        classes, logs = self._state.locked(bulk_predicting.predict, batch, SCORES)
+        return batch.matrix(logs, classes)
 
     def novelty_many(self, X: Any) -> Any:
         batch = Batch(X, self._schema)
@@ -282,11 +286,21 @@ class Model(base.Classifier):
         theirs = self._carried(other._state, self.settings, copied=True)
         if not self.samples:  # a copy keeps the clocks and fills that a join would derive anew
             self._state = theirs
-        elif theirs.recipe.within(MAX_FEATURES) != self._state.recipe.within(MAX_FEATURES):
-            raise SettingsError("cannot merge models that have different members")
-        else:
-            self._state.locked(merging.merge, theirs, trim)
+        elif other.samples:
+            ours, theirs = self._renewed(self._state, theirs), self._renewed(theirs, self._state)
+            if theirs.recipe.within(MAX_FEATURES) != ours.recipe.within(MAX_FEATURES):
+                raise SettingsError("cannot merge models that have different members")
+            ours.locked(merging.merge, theirs, trim)
+            self._state = ours
         return self
+
+    def _renewed(self, state: ModelState, partner: ModelState) -> ModelState:
+        """To merge with a new mix, one from 0.1.0 gives up the members that only it has."""
+        if not version_1.has_old_members(state) or version_1.has_old_members(partner):
+            return state
+        new = self._new_state(self.settings, (), state.rule.exact_codes)
+        state.reading(lambda old: new.locked(version_1.renew, old))
+        return new
 
     def copy(self) -> Self:
         """An independent model with all that this one has learnt."""

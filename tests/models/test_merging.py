@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from streamgda import LDA, QDA, NaiveBayes
+from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, load
 from streamgda.data.limits import MAX_CLASSES
 from streamgda.errors import DataWarning, LimitError, SettingsError
-from tests.datasets import as_dicts, clouds
+from streamgda.models.catalogue import from_bytes
+from tests.datasets import ROOT, as_dicts, clouds
 from tests.models.support import assert_same_answers, one_feature, single_models, taught, with_gaps
 
 
@@ -71,3 +72,23 @@ def test_the_first_releases_default_regularization_merges_with_todays(kind):
     merged = taught(kind(regularization=1.0), matrix[:90], labels[:90])
     merged.merge(taught(kind(), matrix[90:], labels[90:]))
     assert_same_answers(merged, taught(kind(regularization=1.0), matrix, labels), matrix[:9])
+
+
+@pytest.mark.parametrize("old_first", [True, False])
+def test_an_adaptive_model_of_format_1_merges_with_a_new_one(old_first):
+    old = load(ROOT / "tests" / "samples" / "model-v1-adaptive.gda")
+    rng, name, (one, other, *_) = np.random.default_rng(0), old.features[0], old.classes
+    steps = rng.uniform(-2, 2, 2000)
+    values = old.means[one][0] + old.covariances[one][0, 0] ** 0.5 * steps
+    rows = [{name: value, "new": "pq"[i % 2]} for i, value in enumerate(values)]
+    labels = [other if step % 1 < 0.5 else one for step in steps]
+    assert old.copy().merge(AdaptiveGDA(**old.settings)).to_bytes() == old.to_bytes()
+    new = taught(AdaptiveGDA(**old.settings), rows[:1000], labels[:1000])
+    reference = old.copy().merge(taught(old.clone(), rows[:1000], labels[:1000]))
+    merged = from_bytes((old.merge(new) if old_first else new.merge(old)).to_bytes())
+    assert (merged.samples, merged.counts) == (reference.samples, pytest.approx(reference.counts))
+    assert merged.categories.keys() == reference.categories.keys()
+    order = [merged.features.index(feature) for feature in reference.features]
+    for label, mean in reference.means.items():
+        np.testing.assert_allclose(merged.means[label][order], mean)
+    assert np.mean(merged.progressive_many(rows[1000:], labels[1000:]) == labels[1000:]) > 0.9

@@ -95,8 +95,6 @@ def _match(ours: ModelState, theirs: ModelState) -> Matches:
 
 def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
     """`theirs` is a copy, and is changed."""
-    if not theirs.schema.class_slots:
-        return
     growth.admit(ours, theirs.schema.names, trim)
     for state, beside in ((ours, theirs), (theirs, ours)):
         growth.make_room(state, state.recipe.shared_with(beside.recipe), state.schema.sizes)

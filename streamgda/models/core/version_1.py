@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from streamgda.kernels.ranges import MATURE
 from streamgda.kernels.state import DIAGONAL, LEVELS, PER_CLASS, POOLED
-from streamgda.models.core.members import GaussianRecipe, LatestLabels
+from streamgda.models.core import growth
+from streamgda.models.core.members import GaussianRecipe, LatestLabels, voters_of
+from streamgda.models.core.state import Contents, ModelState
 
 ADAPTIVE: tuple[GaussianRecipe | LatestLabels, ...] = (
     GaussianRecipe("qda", PER_CLASS, 1.0, tails=8.0),
@@ -69,3 +71,21 @@ def estimate_ranges(views: dict[str, NDArray[Any]], memory: str) -> None:
     views["ranges.distinct"][...] = np.where(high > low, LEVELS, had.any(0))
     views["ranges.changes"][...] = np.where(high > low, np.clip(count.sum(0) - 1, 0, MATURE), 0)
     views["ranges.estimated"][...] = True
+
+
+def has_old_members(state: ModelState) -> bool:
+    names = [voter.name for voter in voters_of(state.recipe.members)]
+    return names[: len(ADAPTIVE)] == [member.name for member in ADAPTIVE]
+
+
+def renew(state: ModelState, old: ModelState) -> None:
+    """Fill an empty mix of today's members from one that has format 1's as well."""
+    names, arrays, notes = old.contents()
+    names.columns = list(range(len(names.numeric)))  # its categories go on by counts
+    arrays |= {re.sub(r"^memory\.", "memory-factors.", name): a for name, a in arrays.items()}
+    had = [voter.name for voter in voters_of(old.recipe.members)]
+    kept = [had.index(voter.name) for voter in voters_of(state.recipe.members)]
+    for name, array in arrays.items():
+        if name.startswith(("mix.recent.", "mix.lasting.")) and array.ndim:
+            arrays[name] = array[np.ix_(*[kept] * array.ndim)]
+    growth.fill_from(state, Contents(names, arrays, notes))
