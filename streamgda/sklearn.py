@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
@@ -17,11 +19,14 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from streamgda.errors import BadValueError, SettingsError
+from streamgda.data.limits import MAX_FEATURES
+from streamgda.errors import BadValueError, DataWarning, LimitError, SettingsError
 from streamgda.models import adaptive, lda, mda, naive_bayes, qda
 from streamgda.models.base import Costs, Model
+from streamgda.models.core.batch import Renamed, read_labels, read_weights
+from streamgda.models.core.bulk_learning import learning_order
 from streamgda.models.core.settings import check_setting
 
 __all__ = ["LDA", "MDA", "QDA", "AdaptiveGDA", "NaiveBayes"]
@@ -29,25 +34,29 @@ __all__ = ["LDA", "MDA", "QDA", "AdaptiveGDA", "NaiveBayes"]
 # Text and gaps pass through to the model, which names the feature if a value is of no use.
 _AS_IT_IS = {"dtype": None, "ensure_all_finite": False, "accept_sparse": "csr"}
 _DENSE_CELLS = 2**22  # of a sparse matrix, made dense at one time
+_MOST_COLUMNS_IN_USE = 4096  # of a wide sparse matrix, for the models that cost more than O(d)
 Priors = Mapping[Any, float] | Sequence[float] | str | None
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`model_` is the streamgda model, to save or merge. Its features are positions."""
 
     _model_class: ClassVar[type[Model]]
-    model_: Model
-    _labels: NDArray[Any]
+    _: KW_ONLY
+    text: Sequence[Hashable] | None = None
+    missing: Sequence[Any] | None = None
+    outliers: str = "ignore"
+    costs: Costs = None
+    thresholds: Mapping[Any, float] | None = None
 
     @property
     def classes_(self) -> Any:
         """Sorted: those given to `fit` and `partial_fit`, and any that a merge has brought."""
-        learnt = np.array(self.model_.classes, object if self._labels.dtype == object else None)
-        return (
-            self._labels
-            if np.isin(learnt, self._labels).all()
-            else np.union1d(self._labels, learnt)
-        )
+        labels, learnt = self._labels, self.model_.classes
+        if set(learnt) <= set(labels.tolist()):
+            return labels
+        return np.union1d(labels, np.array(learnt, object if labels.dtype == object else None))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._learn(X, y, None, sample_weight, afresh=True)
@@ -66,31 +75,31 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _learn_rows(self, X: Any, y: Any, classes: Any, weights: Any, afresh: bool) -> None:
-        typed = _category_columns(X)
-        X, y = validate_data(self, self._prepared(X), y, reset=afresh, **_AS_IT_IS)
+        X, y = self._validated(X, reset=afresh), column_or_1d(y, warn=True)
         check_classification_targets(y)
         known = [] if afresh else [self.classes_]
-        labels = unique_labels(y, *known, *([] if classes is None else [classes]))
-        model = self._new_model(labels.tolist(), typed) if afresh else self.model_
-        weights = np.ones(len(y)) if weights is None else np.asarray(weights)
-        if model.voters and weights.shape == y.shape and _is_sorted_by_class(y):
-            order = np.random.default_rng(0).permutation(len(y))
-            X, y, weights = X[order], y[order], weights[order]
-        if sparse.issparse(X) and weights.shape == y.shape:
+        labels = unique_labels(np.unique(y), *known, *([] if classes is None else [classes]))
+        wide = sparse.issparse(X) and X.shape[1] > MAX_FEATURES
+        model = self._new_model(labels.tolist(), wide) if afresh else self.model_
+        weights = None if weights is None else np.asarray(weights)
+        if sparse.issparse(X) or model.sparse:
             model = model.copy()  # so that an error in a later piece leaves nothing learnt
-            for rows in _pieces(X):
-                model.learn_many(X[rows].toarray(), y[rows], weights[rows])
+            _learn_in_pieces(model, sparse.csr_array(X), y, weights)
         else:
-            model.learn_many(X, y, weights)
+            model.learn_many(Renamed(X), y, weights)
         if not model.classes:
             raise BadValueError("every sample weight is zero, so there is nothing to learn")
-        self.model_, self._labels = model, labels.astype(object) if y.dtype == object else labels
+        self.model_: Any = model
+        self._labels: NDArray[Any] = labels.astype(object) if y.dtype == object else labels
 
-    def _prepared(self, X: Any) -> Any:
-        return _uncast(X)
+    def _validated(self, X: Any, reset: bool) -> Any:
+        """Mixed columns keep their types: as one array, booleans beside numbers would not."""
+        if isinstance(X, list | tuple):
+            X = np.array(X, object)
+        return validate_data(self, X, reset=reset, skip_check_array=_is_frame(X), **_AS_IT_IS)
 
-    def _new_model(self, labels: list[Any], typed: set[int]) -> Model:
-        settings = self.get_params()
+    def _new_model(self, labels: list[Any], wide: bool) -> Model:
+        settings = self.get_params() | {"sparse": wide}
         priors = settings["priors"]
         settings.pop("n_components", None)
         if not isinstance(priors, Mapping | str | None):
@@ -103,21 +112,20 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 settings[setting] = [positions.get(name, name) for name in names]
                 if not set(settings[setting]) <= set(range(self.n_features_in_)):
                     raise SettingsError(f"{setting} is {names!r}, but not all are columns")
-        if typed := typed - set(settings["text"] or ()):
-            settings["categorical"] = sorted(typed.union(settings["categorical"] or ()))
         return self._model_class(**settings)
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "model_")
-        rows = validate_data(self, self._prepared(X), reset=False, **_AS_IT_IS)
-        answer: Callable[[Any], Any] = getattr(self.model_, method)
-        if not sparse.issparse(rows):
-            return answer(rows)
-        return np.concatenate([answer(rows[piece].toarray()) for piece in _pieces(rows)])
+        X, model = self._validated(X, reset=False), self.model_
+        if not (sparse.issparse(X) or model.sparse):
+            return getattr(model, method)(Renamed(X))
+        pieces = _pieces(sparse.csr_array(X), _known_columns(model) if model.sparse else None)
+        return np.concatenate([getattr(model, method)(piece) for _, piece in pieces])
 
     def _by_sorted_class(self, answers: NDArray[Any], blank: float) -> NDArray[Any]:
-        columns = np.full((len(answers), len(self.classes_)), blank)
-        columns[:, np.searchsorted(self.classes_, self.model_.classes)] = answers
+        classes = self.classes_
+        columns = np.full((len(answers), len(classes)), blank, order="F")
+        columns[:, np.searchsorted(classes, self.model_.classes)] = answers
         return columns
 
     def _by_class_and_column(self, vectors: Mapping[Any, Any], blank: float) -> NDArray[Any]:
@@ -137,7 +145,7 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def means_(self) -> Any:
         """(classes, columns), with NaN for a column that is not numeric."""
-        return self._by_class_and_column(self.model_.means, np.nan)
+        return self._by_class_and_column(self.model_.means, 0.0 if self.model_.sparse else np.nan)
 
     @property
     def priors_(self) -> Any:
@@ -149,16 +157,50 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _is_sorted_by_class(y: NDArray[Any]) -> bool:
-    """Such an order is how a file was kept, and no stream. A mix would learn it as drift."""
-    shares = np.unique(y, return_counts=True)[1] / len(y)
-    changes, by_chance = np.sum(y[1:] != y[:-1]), len(y) * (1 - shares @ shares)
-    return bool(0 < changes < max(len(shares), by_chance / 20))
+def _is_frame(X: Any) -> bool:
+    frame = (
+        X if isinstance(X, np.ndarray) else nw.from_native(X, eager_only=True, pass_through=True)
+    )
+    return isinstance(frame, nw.DataFrame)
 
 
-def _pieces(matrix: Any) -> list[slice]:
-    size = max(_DENSE_CELLS // matrix.shape[1], 256)
-    return [slice(start, start + size) for start in range(0, matrix.shape[0], size)]
+def _learn_in_pieces(model: Model, matrix: Any, y: NDArray[Any], weights: Any) -> None:
+    order = learning_order(model._state, read_labels(y, matrix.shape[0])[0])
+    matrix, y, weights = matrix[order], y[order], read_weights(weights, len(y))[order]
+    for rows, piece in _pieces(matrix, _columns_to_learn(model, matrix) if model.sparse else None):
+        model.learn_many(piece, y[rows], weights[rows])
+
+
+def _pieces(matrix: Any, columns: list[int] | None) -> Iterator[tuple[slice, Renamed]]:
+    """A sparse matrix, or these columns of it, made dense a few rows at a time."""
+    matrix = matrix if columns is None else matrix[:, columns]
+    size = max(_DENSE_CELLS // max(matrix.shape[1], 1), 256)
+    for start in range(0, matrix.shape[0], size):
+        rows = slice(start, start + size)
+        yield rows, Renamed(matrix[rows].toarray(), columns)
+
+
+def _known_columns(model: Model) -> list[Any]:
+    return [*model.features, *model.categories]
+
+
+def _columns_to_learn(model: Model, matrix: Any) -> list[int]:
+    """Of a wide matrix, those that are not all zero. Of too many, the commonest."""
+    known = _known_columns(model)
+    counts = np.bincount(matrix.indices[matrix.data != 0], minlength=matrix.shape[1])
+    counts[known] = 0
+    used = len(known) + int(np.count_nonzero(counts))
+    if used > _MOST_COLUMNS_IN_USE and not isinstance(model, naive_bayes.NaiveBayes):
+        raise LimitError(
+            f"{used:,} of the {matrix.shape[1]:,} columns are in use, past the limit of "
+            f"{_MOST_COLUMNS_IN_USE:,} for {type(model).__name__}; reduce them with TruncatedSVD "
+            "or `max_features`, use NaiveBayes, or give the raw text and name its column in `text`"
+        )
+    if used > MAX_FEATURES:
+        message = f"only the commonest {MAX_FEATURES:,} of the columns in use are learnt"
+        warnings.warn(message, DataWarning, stacklevel=6)
+    new = np.argsort(-counts, kind="stable")[: min(used, MAX_FEATURES) - len(known)]
+    return known + sorted(new.tolist())
 
 
 def _two_as_one(by_class: NDArray[Any]) -> Any:
@@ -166,55 +208,17 @@ def _two_as_one(by_class: NDArray[Any]) -> Any:
     return by_class[1:] - by_class[:1] if len(by_class) == 2 else by_class
 
 
-def _category_columns(X: Any) -> set[int]:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    types = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else ()
-    return {column for column, kind in enumerate(types) if kind in (nw.Categorical, nw.Enum)}
-
-
-def _uncast(X: Any) -> Any:
-    """Mixed columns as objects. Validation would make numbers of booleans that stand by numbers."""
-    if isinstance(X, list | tuple):
-        return np.array(X, object)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) or all(t.is_numeric() for t in frame.schema.dtypes()):
-        return X
-    if frame.implementation.is_pandas_like():
-        return X.astype(object)
-    as_text = nw.col([name for name, t in frame.schema.items() if not t.is_numeric()]).cast(
-        nw.String
-    )
-    return frame.with_columns(as_text).to_native()
-
-
+@dataclass(eq=False, repr=False)
 class _SingleEstimator(_Estimator):
-    def __init__(
-        self,
-        regularization: float | str = "auto",
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.regularization = regularization
-        self.alpha = alpha
-        self.ddof = ddof
-        self.priors = priors
-        self.half_life = half_life
-        self.categorical = categorical
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
+    regularization: float | str = "auto"
+    alpha: float = 1.0
+    ddof: float = 1
+    priors: Priors = None
+    half_life: float | None = None
+    categorical: Sequence[Hashable] | None = None
 
 
+@dataclass(eq=False, repr=False)
 class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator):  # type: ignore[misc]
     """`streamgda.LDA`, with Fisher's projection as `transform`.
 
@@ -223,41 +227,25 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator): 
     """
 
     _model_class = lda.LDA
-    model_: lda.LDA
+    n_components: int | None = None
 
-    def __init__(
-        self,
-        regularization: float | str = "auto",
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        n_components: int | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        shared = regularization, alpha, ddof, priors, half_life, categorical
-        super().__init__(*shared, text, missing, outliers, costs, thresholds)
-        self.n_components = n_components
-
-    def _prepared(self, X: Any) -> Any:
+    def _validated(self, X: Any, reset: bool) -> Any:
         """Booleans, as from `get_dummies`, are numbers here, so that they have coefficients."""
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and nw.Boolean in frame.schema.dtypes():
-            X = frame.with_columns(nw.selectors.boolean().cast(nw.Float64)).to_native()
-        return X.astype(float) if getattr(X, "dtype", None) == np.bool_ else _uncast(X)
+        X = super()._validated(X, reset)
+        if not _is_frame(X):
+            return X.astype(float) if X.dtype == np.bool_ else X
+        frame = nw.from_native(X, eager_only=True)
+        if nw.Boolean not in frame.schema.dtypes():
+            return X
+        return frame.with_columns(nw.selectors.boolean().cast(nw.Float64)).to_native()
 
-    def _new_model(self, labels: list[Any], typed: set[int]) -> Model:
+    def _new_model(self, labels: list[Any], wide: bool) -> Model:
         wanted = self.n_components
         if wanted is not None and not (
             isinstance(wanted, Integral) and 0 < wanted <= self.n_features_in_
         ):
             raise SettingsError(f"n_components is {wanted!r}; it must be from 1 to the columns")
-        return super()._new_model(labels, typed)
+        return super()._new_model(labels, wide)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`partial_fit` may yet see more classes, and so cannot check `n_components` this far."""
@@ -308,31 +296,13 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator): 
         return len(self.explained_variance_ratio_)
 
 
+@dataclass(eq=False, repr=False)
 class QDA(_SingleEstimator):
     """`streamgda.QDA` as a scikit-learn estimator."""
 
     _model_class = qda.QDA
-
-    def __init__(
-        self,
-        regularization: float | str = "auto",
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        shrinkage: float = 0.0,
-        tails: float | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        shared = regularization, alpha, ddof, priors, half_life, categorical
-        super().__init__(*shared, text, missing, outliers, costs, thresholds)
-        self.shrinkage = shrinkage
-        self.tails = tails
+    shrinkage: float = 0.0
+    tails: float | None = None
 
 
 class NaiveBayes(_SingleEstimator):
@@ -341,53 +311,21 @@ class NaiveBayes(_SingleEstimator):
     _model_class = naive_bayes.NaiveBayes
 
 
+@dataclass(eq=False, repr=False)
 class MDA(_Estimator):
-    """`streamgda.MDA` as a scikit-learn estimator. Rows that are sorted by class are shuffled."""
+    """`streamgda.MDA` as a scikit-learn estimator."""
 
     _model_class = mda.MDA
-
-    def __init__(
-        self,
-        components: int = 1024,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.components = components
-        self.priors = priors
-        self.half_life = half_life
-        self.categorical = categorical
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
+    components: int = 1024
+    priors: Priors = None
+    half_life: float | None = None
+    categorical: Sequence[Hashable] | None = None
 
 
+@dataclass(eq=False, repr=False)
 class AdaptiveGDA(_Estimator):
-    """`streamgda.AdaptiveGDA` for scikit-learn. Rows that are sorted by class are shuffled."""
+    """`streamgda.AdaptiveGDA` as a scikit-learn estimator."""
 
     _model_class = adaptive.AdaptiveGDA
-
-    def __init__(
-        self,
-        priors: Priors = None,
-        categorical: Sequence[Hashable] | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.priors = priors
-        self.categorical = categorical
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
+    priors: Priors = None
+    categorical: Sequence[Hashable] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from streamgda.data.table import RawColumn, encode
+from streamgda.data.table import MISSING, Coded, RawColumn, encode
 
 _PANDAS_INDEX = "__index_level_"  # begins the name of an index that pandas wrote as a column
 
@@ -19,18 +19,26 @@ def read_frame(data: Any) -> dict[Any, RawColumn]:
 
 def read_series(series: nw.Series[Any]) -> RawColumn:
     """Whole numbers stay exact, since they may be ids or codes."""
-    dtype, gaps = series.dtype, series.null_count()
-    if dtype.is_float() or (
-        dtype.is_integer() and not gaps and dtype not in (nw.Int128, nw.UInt128)
-    ):
+    dtype, native = series.dtype, series.to_native()
+    whole = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if dtype.is_float() or (whole and not series.null_count()):
         return series.to_numpy()
-    typed = dtype in (nw.Categorical, nw.Enum)
-    if series.implementation.is_polars() and (typed or dtype == nw.String):
-        return encode(series.cast(nw.String).to_native())._replace(declared=typed)
-    values = series.to_list()
-    if gaps and series.implementation.is_pandas_like():  # which has four kinds of null
-        values = [None if gap else v for v, gap in zip(values, series.is_null(), strict=True)]
-    return encode(values)._replace(declared=True) if typed else values
+    declared = dtype in (nw.Categorical, nw.Enum)
+    if series.implementation.is_pandas_like():
+        if declared or (dtype == nw.String and native.dtype != object):
+            codes, values = native.factorize()
+            return Coded(codes, values.tolist(), declared)
+        listed: list[Any] = native.to_numpy(object, na_value=None).tolist()  # it has four nulls
+        return listed
+    if not (declared or dtype == nw.String):
+        return series.to_list()
+    if series.implementation.is_polars():
+        return encode(series.cast(nw.String).to_native())._replace(declared=declared)
+    plain = native.cast(native.type.value_type) if declared else native
+    coded = plain.dictionary_encode().combine_chunks()
+    return Coded(
+        coded.indices.fill_null(MISSING).to_numpy(), coded.dictionary.to_pylist(), declared
+    )
 
 
 def all_numbers(frame: nw.DataFrame[Any]) -> Any:

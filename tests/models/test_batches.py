@@ -6,8 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamgda import LDA, QDA, NaiveBayes, replay
+from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.errors import BadValueError
+from streamgda.models.core import bulk_predicting
 from tests.datasets import as_dicts, clouds
 from tests.models.support import all_models, assert_same_answers, single_models, taught, with_gaps
 
@@ -221,3 +222,83 @@ def test_a_pandas_index_is_no_feature_after_arrow_or_parquet(tmp_path):
     from_arrow.learn_many(pa.Table.from_pandas(frame[["x"]]), frame["label"])
     replay(tmp_path / "f.parquet", from_file)
     assert from_arrow.features == from_file.features == ["x"]
+
+
+@pytest.mark.parametrize("kind", [MDA, AdaptiveGDA])
+@pytest.mark.parametrize("files", [1, 3])
+def test_a_table_sorted_by_class_is_learnt_as_well_as_a_shuffled_one(kind, files):
+    matrix, clumps = clouds(9000, 6, 24, separation=2)
+    labels, unseen = clumps % 4, slice(4000, None)
+    order = np.lexsort((matrix[:4000, 0], -labels[:4000], np.arange(4000) % files))
+    shuffled, in_order = kind(), kind()
+    shuffled.learn_many(matrix[:4000], labels[:4000])
+    in_order.learn_many(matrix[order], labels[order])
+    assert in_order.classes == [3, 2, 1, 0]
+    right = [
+        np.mean(m.predict_many(matrix[unseen]) == labels[unseen]) for m in (shuffled, in_order)
+    ]
+    assert right[1] > right[0] - 0.01
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels"),
+    [
+        ({}, np.arange(600) // 40 % 2),
+        ({}, np.arange(600) == 599),
+        ({}, np.arange(150) // 50),
+        ({"half_life": 100}, np.arange(600) // 300),
+    ],
+    ids=["long runs", "a rare class", "a short stretch", "a half-life"],
+)
+def test_what_may_be_a_stream_keeps_its_order(settings, labels):
+    matrix, model = clouds(len(labels), 3, 2)[0], MDA(components=50, **settings)
+    model.learn_many(matrix, labels)
+    assert_same_answers(model, taught(model.clone(), matrix, labels.tolist()), matrix[:20])
+
+
+@single_models
+@pytest.mark.parametrize("seed", range(12))
+def test_tiles_of_any_shape_agree_with_rows(kind, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    features, classes, size = rng.integers(1, [40, 11, 300])
+    monkeypatch.setenv("OMP_NUM_THREADS", str(1 + seed % 3))
+    monkeypatch.setattr(bulk_predicting, "THREAD_WORK", 1)
+    matrix, labels = clouds(300, features, classes, seed, separation=features**-0.5)
+    matrix[:, 0] = matrix[:, 0] if seed % 4 else 7.0
+    columns = rng.permutation(features)
+    model = kind(priors="uniform" if seed % 2 else None, half_life=None if seed % 3 else 90)
+    model.learn_many(pd.DataFrame(matrix), labels)
+    queries = with_gaps(matrix[:size], 0.05 / features, seed)
+    rows = [dict(enumerate(x)) for x in queries.tolist()]
+    logs = [[*model.predict_log_proba_one(x).values()] for x in rows]
+    for layout in "CF":
+        cells = np.asarray(queries[:, columns], order=layout)
+        frame = pd.DataFrame(cells, columns=columns, copy=False)
+        np.testing.assert_allclose(model.predict_log_proba_many(frame), logs, 1e-9, 1e-9)
+        np.testing.assert_allclose(model.predict_proba_many(frame), np.exp(logs), 1e-8)
+        assert model.predict_many(frame).tolist() == [*map(model.predict_one, rows)]
+
+
+@single_models
+def test_a_tie_falls_the_same_way_in_a_batch(kind):
+    for shift in np.linspace(0.1, 7, 40):
+        model = taught(kind(), np.array([[-3.0], [-1.0], [1.0], [3.0]]) + shift, "aabb")
+        assert model.predict_many(np.array([[shift]]))[0] == model.predict_one([shift])
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_text_columns_of_every_type_are_read_alike(declared):
+    values, labels = ["b", None, "a\0x", "a\0y", "b", "é"], list("ppqqpq")
+    text = pa.chunked_array([values[:2], values[2:]])
+    columns = [text, text.cast(pa.large_string())]
+    columns = [c.dictionary_encode() for c in columns] if declared else columns
+    frames = [pa.table({"c": column}) for column in columns]
+    frames += [pl.from_arrow(frames[0]), frames[0].to_pandas()]
+    frames += [frames[0].to_pandas(types_mapper=pd.ArrowDtype), frames[-1].astype(object)]
+    reference = taught(NaiveBayes(), [{"c": value} for value in values], labels)
+    for frame in frames:
+        model = NaiveBayes()
+        model.learn_many(frame, pl.Series(labels))
+        assert model.category_probabilities == reference.category_probabilities
+    with pytest.raises(BadValueError, match="label is None"):
+        NaiveBayes().learn_many(frames[0], text)

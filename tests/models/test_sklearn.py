@@ -12,9 +12,11 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamgda
+from streamgda.errors import DataWarning, LimitError
 from streamgda.sklearn import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes
 
 
@@ -159,3 +161,43 @@ def test_lda_has_coefficients_for_booleans(make):
     ours = LDA(regularization=0, alpha=0, ddof=0).fit(make(flags), y)
     np.testing.assert_allclose(ours.coef_, LinearDiscriminantAnalysis().fit(flags, y).coef_)
     assert ours.transform(make(flags)).shape == (len(y), 2)
+
+
+def spread_over(matrix, width):
+    """A sparse matrix with these columns scattered among empty ones, and where they went."""
+    places = np.sort(np.random.default_rng(0).choice(width, matrix.shape[1], replace=False))
+    cells = sparse.coo_array(matrix)
+    return sparse.csr_array(
+        (cells.data, (cells.row, places[cells.col])), (len(matrix), width)
+    ), places
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA, NaiveBayes])
+def test_a_wide_sparse_matrix_gives_the_model_of_its_columns_in_use(kind):
+    X, y = load_wine(return_X_y=True)
+    X[:90, 3] = 0  # a column that only the second part uses
+    wide, places = spread_over(X, 2**20)
+    ours = kind(outliers="keep").partial_fit(wide[:90], y[:90]).partial_fit(wide[90:], y[90:])
+    narrow = kind(outliers="keep").fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(wide), narrow.predict_proba(X), atol=1e-8)
+    np.testing.assert_allclose(ours.means_[:, places], narrow.means_)
+    assert ours.predict(wide[:1].toarray()) == narrow.predict(X[:1])
+
+
+@pytest.mark.slow
+def test_of_too_many_words_naive_bayes_keeps_the_commonest_and_lda_names_the_remedy():
+    labels = np.arange(300) % 2
+    texts = [f"zz{y} " + " ".join(f"w{i}x{j}" for j in range(60)) for i, y in enumerate(labels)]
+    words = CountVectorizer().fit(texts)
+    with pytest.warns(DataWarning, match="commonest"):
+        estimator = NaiveBayes().fit(words.transform(texts), labels)
+    assert estimator.predict(words.transform(["zz0", "zz1 unheard"])).tolist() == [0, 1]
+    with pytest.raises(LimitError, match="TruncatedSVD"):
+        LDA().fit(words.transform(texts), labels)
+
+
+def test_a_sparse_table_sorted_by_class_is_shuffled_as_a_whole(monkeypatch):
+    monkeypatch.setattr(streamgda.sklearn, "_DENSE_CELLS", 1)
+    X, y = np.random.default_rng(0).normal(size=(900, 3)), np.arange(900) // 300
+    in_pieces, whole = MDA().fit(sparse.csr_array(X), y), MDA().fit(X, y)
+    np.testing.assert_allclose(in_pieces.predict_proba(X), whole.predict_proba(X))

@@ -70,6 +70,9 @@ def _primitive(name: str) -> Any:
 load: Callable[[Floats, int], Lanes] = _primitive("load")  # vector[start : start + LANES]
 load_rest: Callable[[Floats, int], Lanes] = _primitive("load_rest")  # with zeros past its end
 store: Callable[[Floats, int, Lanes], None] = _primitive("store")
+store_rest: Callable[[Floats, int, Lanes], None] = _primitive("store_rest")  # as far as it goes
+prefetch: Callable[[Floats, int], None] = _primitive("prefetch")  # even past its end
+unzip: Callable[[Lanes, Lanes], tuple[Lanes, Lanes]] = _primitive("unzip")  # even and odd lanes
 spread: Callable[[float], Lanes] = _primitive("spread")  # one value in every lane
 total: Callable[[Lanes], float] = _primitive("total")
 # A comparison gives a bit for each lane in which it holds.

@@ -20,7 +20,7 @@ from streamgda.atomic import replace_atomically
 from streamgda.kernels.runtime import language
 
 _KERNELS = Path(__file__).parents[1]
-_ENTRY_MODULES = ("rows", "batches", "tallies")
+_ENTRY_MODULES = ("rows", "batches", "tiles", "tallies")
 _FAILURE = -(2**63)
 _FASTCALL = 0x80
 _ENTRIES: dict[str, tuple[Callable[..., Any], int]] = {}

@@ -22,7 +22,6 @@ from streamgda.kernels.runtime.structs import Field, Number, Struct
 WORD, DOUBLE, BYTES = ir.IntType(64), ir.DoubleType(), ir.IntType(8).as_pointer()
 VECTOR = ir.VectorType(DOUBLE, language.LANES)
 _LANE = ir.IntType(32)
-_READ_AHEAD = 512  # floats
 
 
 class StructType(types.Type):  # type: ignore[misc]
@@ -234,17 +233,41 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_lanes_at(context, builder, signature, values), align=8)
 
 
-@_primitive(language.load_rest, LANES_TYPE, _FLOATS, types.int64)
-def _load_rest(builder: Any, vector: Any, start: Any) -> Any:
+def _rest(builder: Any, vector: Any, start: Any) -> tuple[Any, Any]:
+    """A pointer to the item at `start`, and which lanes from there lie inside the vector."""
     first, length = cgutils.unpack_tuple(builder, vector, 2)
-    at = builder.gep(builder.bitcast(first, DOUBLE.as_pointer()), [start])
     left = _spread(builder, builder.sub(length, start))
     inside = builder.icmp_signed("<", left.type(list(range(language.LANES))), left)
-    # Some processors do not read ahead of masked loads by themselves.
-    ahead = builder.bitcast(builder.gep(at, [WORD(_READ_AHEAD)]), BYTES)
-    _intrinsic(builder, "prefetch.p0", ir.VoidType(), ahead, _LANE(0), _LANE(3), _LANE(1))
+    return builder.gep(builder.bitcast(first, DOUBLE.as_pointer()), [start]), inside
+
+
+@_primitive(language.load_rest, LANES_TYPE, _FLOATS, types.int64)
+def _load_rest(builder: Any, vector: Any, start: Any) -> Any:
+    at, inside = _rest(builder, vector, start)
     arguments = builder.bitcast(at, VECTOR.as_pointer()), _LANE(8), inside, VECTOR(None)
     return _intrinsic(builder, f"masked.load.v{language.LANES}f64.p0", VECTOR, *arguments)
+
+
+@_primitive(language.store_rest, types.int64, _FLOATS, types.int64, LANES_TYPE)
+def _store_rest(builder: Any, vector: Any, start: Any, lanes: Any) -> Any:
+    at, inside = _rest(builder, vector, start)
+    arguments = lanes, builder.bitcast(at, VECTOR.as_pointer()), _LANE(8), inside
+    _intrinsic(builder, f"masked.store.v{language.LANES}f64.p0", ir.VoidType(), *arguments)
+    return start
+
+
+@_primitive(language.prefetch, types.int64, _FLOATS, types.int64)
+def _prefetch(builder: Any, vector: Any, start: Any) -> Any:
+    at = builder.bitcast(_rest(builder, vector, start)[0], BYTES)
+    _intrinsic(builder, "prefetch.p0", ir.VoidType(), at, _LANE(0), _LANE(2), _LANE(1))
+    return start
+
+
+@_primitive(language.unzip, types.UniTuple(LANES_TYPE, 2), LANES_TYPE, LANES_TYPE)
+def _unzip(builder: Any, left: Any, right: Any) -> Any:
+    picks = ir.VectorType(_LANE, language.LANES)
+    halves = (picks([*range(first, 2 * language.LANES, 2)]) for first in (0, 1))
+    return cgutils.pack_array(builder, [builder.shuffle_vector(left, right, h) for h in halves])
 
 
 @define(language.store, lambda *_: types.none(_FLOATS, types.int64, LANES_TYPE))

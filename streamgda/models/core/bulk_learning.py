@@ -1,4 +1,4 @@
-"""Learning a batch of complete numeric rows: the statistics in one pass, and then the caches."""
+"""Learning a batch. Complete numeric rows move the statistics in one pass, and then the caches."""
 
 from __future__ import annotations
 
@@ -10,27 +10,45 @@ from streamgda.data.steps import Steps
 from streamgda.data.table import first_rows
 from streamgda.kernels import batches, upkeep
 from streamgda.kernels.linalg import padded
-from streamgda.kernels.runtime.language import LANES, Floats, Integers
-from streamgda.kernels.runtime.structs import AddressTable, Arena, aligned
-from streamgda.kernels.state import PER_CLASS, Statistics
+from streamgda.kernels.runtime.language import LANES, Integers
+from streamgda.kernels.runtime.structs import AddressTable, aligned
+from streamgda.kernels.state import PER_CLASS
 from streamgda.kernels.steps import LABELS
 from streamgda.models.core import growth, running
-from streamgda.models.core.batch import Batch
-from streamgda.models.core.merging import as_slice
-from streamgda.models.core.running import as_kernel_array, by_row, slots_of
+from streamgda.models.core.batch import Batch, as_it_lies
+from streamgda.models.core.running import as_kernel_array, slots_of
 from streamgda.models.core.schema import Names
 from streamgda.models.core.state import ModelState
 
 FEWEST_ROWS = 48
-CHUNK_CELLS = 2**16  # stays in the processor's cache while it is laid out by row
 QUEUED_ROWS = 32  # that share one pass through a scatter matrix
+FEWEST_SORTED = 200  # rows; fewer do little harm, and may well be a stretch of a stream
 
 
 def learn(state: ModelState, batch: Batch, steps: Steps) -> None:
     if _may_be_plain(state, batch, steps) and _learn_plain(state, batch, steps):
         return
     state.recover()
-    running.run(state, batch.checked(), steps, LABELS, batch.width)
+    order = learning_order(state, steps.labels)
+    running.run(state, batch.checked(), steps.take(order), LABELS, batch.width)
+
+
+def learning_order(state: ModelState, labels: Integers) -> Integers | slice:
+    """Rows sorted by class are a table and no stream, so a mixture takes them shuffled.
+
+    They count as sorted if the runs are long and each class has few, as when sorted files are
+    joined. Under a half-life, the order is the rows' age.
+    """
+    forgets = state.statistics.memories[0].half_life < math.inf
+    if forgets or not state.recipe.voters or len(labels) < FEWEST_SORTED:
+        return slice(None)
+    shares = np.bincount(labels) / len(labels)
+    changes, by_chance = np.sum(labels[1:] != labels[:-1]), len(labels) * (1 - shares @ shares)
+    if not 0 < changes < min(4 * np.count_nonzero(shares), by_chance / 12):
+        return slice(None)
+    _, firsts = first_rows(labels, len(shares))  # they lead, so that the classes keep their order
+    rest = np.delete(np.arange(len(labels)), firsts)
+    return np.concatenate([firsts, np.random.default_rng(0).permutation(rest)])
 
 
 def _may_be_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
@@ -55,16 +73,29 @@ def _learn_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
     codes, _ = first_rows(steps.labels, len(steps.classes))
     names = Names([steps.classes[code] for code in codes], list(table.numeric), width=batch.width)
     growth.admit(state, names)
-    slots, classes = (
-        slots_of(schema.numeric, names.numeric),
-        slots_of(schema.class_slots, steps.classes),
-    )
+    slots = slots_of(schema.numeric, names.numeric)
     if (slots < 0).any():
         return False
-    arena = state.aside()
-    if not _add_rows(arena, table.numbers, slots, classes, steps):
-        return False
+    arena, classes = state.aside(), slots_of(schema.class_slots, steps.classes)
     member, memory = arena.root.gaussians[0], arena.root.memories[0]
+    numbers, by_column = as_it_lies(table.numbers)
+    groups = arena.root.classes if member.shape == PER_CLASS else 1
+    width = padded(len(slots)) + LANES  # rows a power of two apart would share cache lines
+    rows = AddressTable(
+        batches.PlainRows,
+        numbers=numbers,
+        by_column=by_column,
+        slots=slots,
+        in_order=names.numeric == schema.names.numeric,
+        labels=as_kernel_array(steps.labels, np.int64),
+        classes=classes,
+        weights=steps.weights,
+        chunk=aligned(batches.CHUNK * by_column, width),
+        queues=aligned(groups, QUEUED_ROWS, width),
+        queued=np.zeros(groups, np.int64),
+    )
+    if not batches.learn_plain(arena, rows):
+        return False
     if member.shape == PER_CLASS and len(member.pooled):
         member.own.sum(axis=0, out=member.pooled[0])
     learnt = classes[codes]
@@ -73,32 +104,4 @@ def _learn_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
     arena.root.samples += len(table)
     upkeep.refresh(arena, False)
     state.switch(arena)
-    return True
-
-
-def _add_rows(
-    arena: Arena[Statistics], numbers: Floats, slots: Integers, classes: Integers, steps: Steps
-) -> bool:
-    (size, width), shape = numbers.shape, arena.root.gaussians[0].shape
-    groups = arena.root.classes if shape == PER_CLASS else 1
-    step = size if numbers.flags.c_contiguous else max(CHUNK_CELLS // max(width, 1), LANES)
-    buffer = np.empty((min(step, size), width))
-    shared = {
-        "slots": slots,
-        "in_order": isinstance(as_slice(slots), slice),
-        "classes": classes,
-        "queues": aligned(groups, QUEUED_ROWS, padded(width) + LANES),
-        "queued": np.zeros(groups, np.int64),
-    }
-    for start in range(0, size, step):
-        chunk = AddressTable(
-            batches.Chunk,
-            numbers=by_row(numbers, start, buffer[: size - start]),
-            labels=as_kernel_array(steps.labels[start : start + step], np.int64),
-            weights=as_kernel_array(steps.weights[start : start + step], np.float64),
-            last=start + step >= size,
-            **shared,
-        )
-        if not batches.learn_chunk(arena, chunk):
-            return False
     return True
