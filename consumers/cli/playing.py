@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -82,6 +82,7 @@ def play(
     from consumers.cli import terminal
 
     shown: list[Reject] = []
+    events = 0
     with ExitStack() as stack:
         writers: list[Callable[[Result], None]] = []
         if predictions:
@@ -94,12 +95,13 @@ def play(
         advance = stack.enter_context(terminal.progress_bar(quiet=predictions == "-"))
 
         def watch(result: "Result", share: float | None) -> None:
+            nonlocal events
             for write in writers:
                 write(result)
             shown.extend(result.rejects[: SHOWN_REJECTS - len(shown)])
-            advance(len(result.events), share)
+            advance(events := events + len(result.events), share)
 
-        outcome = player.play(file, watch)
+        outcome = replace(player, warn=lambda it: terminal.say([it], "note: ")).play(file, watch)
     outcome.rejects = shown
     terminal.show_rejects(shown, outcome.rejected)
     terminal.say(outcome.notes, "note: ")

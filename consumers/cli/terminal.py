@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
     from streamgda.stream.drift.alarms import Alarm
     from streamgda.stream.metrics import Score
     from streamgda.stream.results import Reject
+
+Progress = Callable[[int, float | None], None]  # takes the events so far, and their share if known
 
 MOST_ROWS = 60
 _SECONDS_BETWEEN_LINES = 10  # of progress, where no bar can be drawn
@@ -78,32 +79,36 @@ def say(lines: Iterable[object], prefix: str = "", out: Console | None = None) -
 
 
 @contextmanager
-def progress_bar(quiet: bool = False) -> Iterator[Callable[[int, float | None], None]]:
-    """Gives a function to call with each batch's size and the share that is done, if known."""
+def progress_bar(quiet: bool = False) -> Iterator[Progress]:
     out = console(stderr=True)
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}"),
-    )
-    hidden = quiet or not out.is_terminal
-    with Progress(
-        *columns, console=out, transient=True, disable=hidden, redirect_stdout=False
-    ) as bar:
-        task, events = bar.add_task("starting", total=None), 0
-        told = monotonic()
+    if not out.is_terminal or quiet:
+        yield (lambda events, share: None) if out.is_terminal else _progress_lines()
+        return
+    from rich import progress
 
-        def advance(size: int, share: float | None) -> None:
-            nonlocal events, told
-            events += size
-            if not out.is_terminal and monotonic() - told > _SECONDS_BETWEEN_LINES:
-                told = monotonic()
-                say([f"{events:,} events" + ("" if share is None else f" ({share:.0%})")])
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(
+        *columns, "{task.description}", console=out, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def draw(events: int, share: float | None) -> None:
             total = None if share is None else 1.001  # at the total, the clock would stop
             bar.update(task, total=total, completed=share, description=f"{events:,} events")
 
-        yield advance
+        yield draw
+
+
+def _progress_lines() -> Progress:
+    told = monotonic()
+
+    def tell(events: int, share: float | None) -> None:
+        nonlocal told
+        if monotonic() - told > _SECONDS_BETWEEN_LINES:
+            told = monotonic()
+            say([f"{events:,} events" + ("" if share is None else f" ({share:.0%})")])
+
+    return tell
 
 
 def show_rejects(rejects: Sequence[Reject], total: int) -> None:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice
+from itertools import chain
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
 
-from streamgda.errors import SettingsError
-from streamgda.events.blocks import Block, Columns, Documents, Record
-from streamgda.events.codecs import Schemas
+from streamgda.errors import DataWarning, SettingsError
+from streamgda.events.blocks import Block
+from streamgda.events.events import Events
 from streamgda.events.fields import Fields
 from streamgda.files.base import Dialect, FileReader
 from streamgda.files.source import open_source
@@ -42,7 +43,11 @@ from streamgda.stream.rules import Rules
 Source = str | os.PathLike[str] | Iterable[Any]
 Watcher = Callable[[Result, float | None], None]  # gets each result, and the share read so far
 
-_BLOCK_SIZE = 4096  # of events in memory
+_MANY_FEATURES = 2048
+_TOO_WIDE = (
+    "{:,} features make {} slow, since a row costs their square. "
+    "--model nb or adaptive suits so many"
+)
 _ONE_OBJECT = (
     "the file holds one JSON object, and so one event. If that is a whole table, save it as a list"
     " of objects, as with jq .data or pandas' orient='records'"
@@ -93,6 +98,10 @@ class Replay:
         return f"Replay({counts}, accuracy={self.accuracy:.4f})"
 
 
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
 @dataclass(frozen=True)
 class Player:
     """How to play a stream. Nothing is kept of single events: a watcher gets those."""
@@ -107,13 +116,16 @@ class Player:
     history: bool = False
     # Unless the target was chosen, a format's own comes first. A "stand-in" may not be used.
     target: Literal["chosen", "default", "stand-in"] = "chosen"
-    schemas: Schemas | None = None
+    warn: Callable[[str], None] = _warn  # for what cannot wait until the end
 
     def play(self, source: Source, watch: Watcher) -> Replay:
         if not isinstance(self.delay, int | np.integer) or not 0 <= self.delay < 2**62:
             raise SettingsError(f"the delay must be a number of events, not {self.delay}")
         if not isinstance(source, str | os.PathLike):
-            return self._play("events", _blocks(source, self.fields.target), watch, FileReader())
+            from streamgda.playback.memory import memory_blocks  # files need no Narwhals
+
+            blocks = memory_blocks(source, self.fields.target)
+            return self._play("events", blocks, watch, FileReader())
         models = self.models.values()
         with open_source(source, self.dialect, expect(models, self.fields, self.learn)) as reader:
             fields = self.fields
@@ -123,64 +135,46 @@ class Player:
                 raise SettingsError("name the field that holds the label with --target")
             blocks = reader.blocks()
             first = next(blocks, [])
-            fields = fit_fields(fields, models, reader, first, self.learn)
-            fit_models(models, fields, reader)
-            topic = self.labels_topic or reader.labels_topic
+            fitted = replace(self, fields=fit_fields(fields, models, reader, first, self.learn))
+            fit_models(models, fitted.fields, reader)
             name = "standard input" if source == "-" else os.path.basename(source)
-            blocks, first = chain([first], blocks), []
-            outcome = replace(
-                self, fields=fields, labels_topic=topic, schemas=reader.schemas
-            )._play(name, blocks, watch, reader)
-            outcome.notes[:0] = reader.notes
-            for model in models if self.learn else ():
-                keep_spellings(model, reader.spellings)
-            return outcome
+            blocks, first = chain([first], blocks), []  # which frees that block once it is used
+            return fitted._play(name, blocks, watch, reader)
 
     def _play(
         self, name: str, blocks: Iterable[Block], watch: Watcher, reader: FileReader
     ) -> Replay:
         compile_kernels()  # before the clock starts, or the first model would look slow
-        started = perf_counter()
+        started, models = perf_counter(), list(self.models.values())
+        topic = self.labels_topic or reader.labels_topic
         processor = Processor(
-            self.models,
-            self.fields,
-            self.rules,
-            self.learn,
-            self.labels_topic,
-            self.delay,
-            self.schemas,
+            self.models, self.fields, self.rules, self.learn, topic, self.delay, reader.schemas
         )
-        partition = processor.new_partition(seeded=True)
-        text = next(iter(self.models.values())).value_rule.text
-        summary = ColumnSummary(self.fields, text, processor.decoder.notes.timestamps)
+        decoder, partition = processor.decoder, processor.new_partition(seeded=True)
+        summary = ColumnSummary(self.fields, models[0].value_rule.text, decoder.notes.timestamps)
         history = History(processor.sparse) if self.history else None
-        earlier_notes = {note for model in self.models.values() for note in model.notes}
+        earlier_notes = {note for model in models for note in model.notes}
+        bookmark = Bookmark(models if self.learn else ())
 
-        def take(result: Result) -> None:
+        decoded = chain.from_iterable(map(decoder.decode, map(bookmark.follow, blocks)))
+        batches = self._batches(reader.ahead(map(summary.add, decoded)), processor, history)
+        results = (processor.process(events, partition) for events in batches)
+        for result in chain(results, processor.flush(partition)):
             if history:
                 history.add(result, self.models)
             watch(result, reader.progress())
-
-        bookmark = Bookmark(self.models.values() if self.learn else ())
-        decoded = chain.from_iterable(map(processor.decoder.decode, map(bookmark.follow, blocks)))
-        summarised = reader.ahead(map(summary.add, decoded))
-        for events in chain.from_iterable(map(processor.batches, summarised)):
-            start = 0
-            while start < len(events):
-                stop = start + ((history and history.stride(self.models)) or len(events))
-                take(processor.process(events.between(start, stop), partition))
-                start = stop
-        for result in processor.flush(partition):
-            take(result)
         self._check_whole(processor, partition, reader)
-        for model in self.models.values() if self.learn else ():
-            self.fields.store(model)
+
         bookmark.store()
+        for model in models if self.learn else ():
+            self.fields.store(model)
+            keep_spellings(model, reader.spellings)
+        new_notes = (n for model in models for n in model.notes if n not in earlier_notes)
+        notes = [*reader.notes, *dict.fromkeys(new_notes)]
+        notes += [] if self.learn else summary.unlearnt(models[0])
+        notes += [*decoder.notes.listed(), *processor.diagnosis.advice(named(models))]
         seconds = perf_counter() - started
-        shared = seconds - sum(processor.seconds.values())
-        notes = [n for m in self.models.values() for n in m.notes if n not in earlier_notes]
-        if not self.learn:
-            notes += summary.unlearnt(next(iter(self.models.values())))
+        shared, events = seconds - sum(processor.seconds.values()), partition.counters.events
         return Replay(
             name=name,
             models=self.models,
@@ -191,16 +185,28 @@ class Player:
             drift=partition.monitor.alarms,
             summary=summary,
             history=history,
-            notes=[
-                *dict.fromkeys(notes),
-                *processor.decoder.notes.listed(),
-                *processor.diagnosis.advice(named(self.models.values())),
-            ],
+            notes=notes,
             seconds=seconds,
-            rates={
-                k: partition.counters.events / (shared + t) for k, t in processor.seconds.items()
-            },
+            rates={name: events / (shared + own) for name, own in processor.seconds.items()},
         )
+
+    def _batches(
+        self, decoded: Iterable[Events], processor: Processor, history: History | None
+    ) -> Iterator[Events]:
+        """Small enough for the history. A wide stream is told before it starts that it is slow."""
+        slow = [name for name, model in self.models.items() if model.kind in ("lda", "qda")]
+        numeric: set[Hashable] = set()
+        for events in chain.from_iterable(map(processor.batches, decoded)):
+            if slow and self.learn:
+                numeric.update(events.table.numeric)
+                if len(numeric) > _MANY_FEATURES:
+                    self.warn(_TOO_WIDE.format(len(numeric), " and ".join(slow)))
+                    slow = []
+            start = 0
+            while start < len(events):
+                stop = start + ((history and history.stride(self.models)) or len(events))
+                yield events.between(start, stop)
+                start = stop
 
     def _check_whole(self, processor: Processor, partition: Partition, reader: FileReader) -> None:
         """What can be known only at the end of the stream."""
@@ -215,35 +221,3 @@ class Player:
             if counters.events == 1 and reader.kind in ("json", "jsonl"):
                 raise UnusableStreamError(f"{_ONE_OBJECT}. As it is, {error}") from None
             raise
-
-
-def _blocks(events: Iterable[Any], target: str) -> Iterator[Block]:
-    """Blocks of records, or of dicts, (x, y) pairs and JSON texts, numbered from 1."""
-    import narwhals  # which a replay of text need not wait for
-
-    from streamgda.data.frames import read_frame
-
-    frame = narwhals.from_native(events, eager_only=True, pass_through=True)
-    if isinstance(frame, narwhals.DataFrame):
-        for start in range(0, len(frame), _BLOCK_SIZE):
-            part = frame[start : start + _BLOCK_SIZE]
-            yield Columns(read_frame(part), start + 1 + np.arange(len(part)))
-        return
-    # Each event is copied as it comes, since a generator may reuse one dict.
-    copies = (_as_document(event, target) for event in events)
-    seen = 0
-    while batch := list(islice(copies, _BLOCK_SIZE)):
-        for are_records, run in groupby(batch, key=lambda event: isinstance(event, Record)):
-            block = list(run)
-            yield block if are_records else Documents(block, seen + 1 + np.arange(len(block)))
-            seen += len(block)
-
-
-def _as_document(event: Any, target: str) -> Any:
-    if isinstance(event, tuple) and len(event) == 2 and isinstance(event[0], Mapping):
-        if target in event[0]:
-            raise SettingsError(f"a feature is named {target!r}: choose another name with target=")
-        return {**event[0], target: event[1]}
-    if isinstance(event, str):
-        return event.encode(errors="surrogatepass")
-    return dict(event) if isinstance(event, Mapping) else event

@@ -3,7 +3,8 @@ import random
 import pandas as pd
 import pytest
 
-from streamgda import LDA, replay
+from streamgda import LDA, NaiveBayes, replay
+from streamgda.errors import DataWarning
 from tests.datasets import require
 from tests.files.reading import records
 
@@ -118,3 +119,11 @@ def test_a_sentinel_in_a_file_does_as_well_as_a_gap(save, settings):
 def test_a_text_column_gets_no_advice(save):
     outcome = replay(save(table(body=lambda i: f"call me at {i}")), LDA(text=["body"]))
     assert (outcome.summary.columns()[-1].kind, outcome.summary.advice()) == ("text", [])
+
+
+def test_a_wide_stream_is_told_once_that_a_covariance_is_slow(save, small_blocks, monkeypatch):
+    monkeypatch.setattr("streamgda.playback.player._MANY_FEATURES", 20)
+    path = save("".join(f"{n % 2} {n // 3}:1\n" for n in range(120)))
+    with pytest.warns(DataWarning, match="features make lda slow.*--model nb") as caught:
+        replay(path, [NaiveBayes(), LDA()])
+    assert sum("slow" in str(warning.message) for warning in caught) == 1
