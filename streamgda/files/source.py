@@ -98,6 +98,8 @@ def _size(file: Any) -> int | None:
 
 def _text_reader(text: LineStream, dialect: Dialect, expected: Expected) -> FileReader:
     lookalikes.refuse_binary(text.start)
+    if _starts_with_header(text.start, expected):
+        return _table_reader(text, dialect, expected)
     if json_array.START.match(text.start):
         return json_array.JsonArray(text)
     if not text.head.data.strip():
@@ -123,10 +125,18 @@ def _text_reader(text: LineStream, dialect: Dialect, expected: Expected) -> File
         from streamgda.files.libsvm import Libsvm
 
         return Libsvm(text)
-    if {name.encode(errors="replace") for name in expected.header}.isdisjoint(
-        re.split(rb"[,;\t]", lines[0])
-    ):
-        lookalikes.refuse_text(text.start)  # a header such as "<5 years,label" is no XML
+    lookalikes.refuse_text(text.start)
+    return _table_reader(text, dialect, expected)
+
+
+def _starts_with_header(start: bytes, expected: Expected) -> bool:
+    """Such a file is a table, whatever else its names or its cells may look like."""
+    line = re.match(rb"(?![%#\[])[^{\r\n]+[\r\n]", start)
+    cells = re.split(r"[,;\t]", line[0].decode(errors="replace")) if line else []
+    return len(cells) > 1 and any(cell.strip('"\r\n') in expected.header for cell in cells)
+
+
+def _table_reader(text: LineStream, dialect: Dialect, expected: Expected) -> FileReader:
     from streamgda.files.tables.reader import open_delimited
 
     return open_delimited(text, dialect, expected)

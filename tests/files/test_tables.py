@@ -459,6 +459,19 @@ def test_row_names_under_an_empty_name_are_no_feature_unless_asked_for(save, ind
 
 def test_a_header_that_holds_the_target_is_no_other_format(save):
     assert read(save("<5 years=,label\n1,a\n"), "label").rows == [{"<5 years=": 1, "label": "a"}]
+    assert read(save('x\tlabel\n{"y": 1}\ta\n'), "label").rows == [{"x": '{"y": 1}', "label": "a"}]
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+def test_a_short_later_file_is_read_as_the_models_was(save):
+    rows = [f"{n % 2 + 1} stars;{n},5;{'ab'[n % 2]}\n" for n in range(40)]
+    whole, parts = LDA(), LDA()
+    later = ["1 stars;unknown;a\n", "2 stars;lost;b\n", "3 stars;7,5;b\n"]
+    replay(save("".join(["grade;x;label\n", *rows, *later])), whole)
+    for part in (rows, later):
+        replay(save("".join(["grade;x;label\n", *part])), parts)
+    assert (parts.features, parts.categories) == (whole.features, whole.categories)
+    assert parts.means["b"] == pytest.approx(whole.means["b"])
 
 
 def test_a_word_in_a_message_is_no_header(save):

@@ -26,7 +26,6 @@ _UNIT = re.compile(
     r"[-+(]?([$€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR) *[-+(]?[\d.,' ]*\d\)?"
     r"|[-+]?[\d.,' ]*\d( ?[%°$€£¥₹]\w?| [^\d\s]{1,8}|[a-z]{1,3})"
 )
-# Points in these are no thousands marks.
 _DOTTED_CODE = r"^\s*[0-9]+(\.[0-9]+){2,}\s*$"
 _IP_ADDRESS = r"^\s*[012]?[0-9]{1,2}(\.[012]?[0-9]{1,2}){3}\s*$"
 _GAPS = ["-", "--", "–", "—", "."]  # beside whole numbers, these do not make them codes
@@ -86,7 +85,10 @@ def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
 def classify(
     sample: Mapping[str, pl.Series], expected: Expected, separator: str
 ) -> tuple[dict[str, str], list[str]]:
-    """The columns of numbers, each with its unit, and the text columns that also hold numbers."""
+    """The columns of numbers, each with its unit, and the text columns that also hold numbers.
+
+    A column that a model has learnt is what it was then, however few or odd its cells are now.
+    """
     units, mixed = {}, []
     for name, cells in sample.items():
         if len(odd := non_numbers(cells, numbers := to_floats(cells))):
@@ -95,25 +97,26 @@ def classify(
             odd = non_numbers(cells, numbers := to_floats(cells))
         if odd.is_empty():
             units[name] = ""
-            continue
-        codes = odd.str.contains(_DOTTED_CODE if separator == "," else _IP_ADDRESS)
-        if codes.all() and not numbers.count():
-            continue
-        before = expected.known.get(name)
-        # A few values, as in "5 stars", are names, unless the model has them as numbers.
-        named = not before and odd.n_unique() <= min(_FEW_VALUES, len(odd) // 2)
-        unit = "" if named else _unit(odd, len(odd) + numbers.count())
-        if before and unit and before.unit not in ("", unit):
-            raise FileError(
-                f"column {name!r} is in {unit}, but the model learnt it in {before.unit}"
-            )
-        if before:
-            unit = unit or before.unit
-        if not _is_text(respell(cells, Spelling(unit=unit))):
-            units[name] = unit
-        elif numbers.drop_nans().count():
-            mixed.append(name)
+        elif before := expected.known.get(name):
+            units[name] = _unit(odd, len(odd) + numbers.count()) or before.unit
+            if before.unit not in ("", units[name]):
+                raise FileError(
+                    f"column {name!r} is in {units[name]}, but the model learnt it in {before.unit}"
+                )
+        elif name not in expected.known and (numbers.count() or not _are_codes(odd, separator)):
+            # A few values, as in "5 stars", are names.
+            is_graded = odd.n_unique() <= min(_FEW_VALUES, len(odd) // 2)
+            unit = "" if is_graded else _unit(odd, len(odd) + numbers.count())
+            if not _is_text(respell(cells, Spelling(unit=unit))):
+                units[name] = unit
+            elif numbers.drop_nans().count():
+                mixed.append(name)
     return units, mixed
+
+
+def _are_codes(cells: pl.Series, separator: str) -> bool:
+    """Whether the points in these are no thousands marks."""
+    return bool(cells.str.contains(_DOTTED_CODE if separator == "," else _IP_ADDRESS).all())
 
 
 def decimal_marks(
