@@ -8,7 +8,7 @@ from statistics import median_high
 
 from consumers.kafka.clients import POLL_RECORDS
 from streamgda.events.blocks import Record
-from streamgda.stream.clock import LOOKAHEAD, sorting_times
+from streamgda.stream.labels.clock import LOOKAHEAD, sorting_times
 
 _JITTER_MS = 60_000  # by which honest producers' records may be out of order
 

@@ -16,9 +16,9 @@ from consumers.state.formats import Origin, Snapshot
 from consumers.state.replicas import Replicas
 from consumers.state.store import Store
 from streamgda.models.base import Model
+from streamgda.stream.labels.waiting import Waiting
 from streamgda.stream.partition import Partition, merge_parts
 from streamgda.stream.positions import POSITIONS, Positions
-from streamgda.stream.waiting import Waiting
 
 EXPORTED_FROM = "origin"  # the key, in an exported model's metadata, of its origin's id
 

@@ -23,7 +23,7 @@ from streamgda.events.codecs import Schemas, UnusableError
 from streamgda.events.codecs.connect import Envelopes
 from streamgda.events.codecs.framing import KEY_HEADER, VALUE_HEADER, Codecs, frame, unframe
 from streamgda.files.base import FileError, FileReader
-from streamgda.stream.clock import sorting_times
+from streamgda.stream.labels.clock import sorting_times
 
 _SHORTEST_SLEEP = 0.002
 _LONGEST_GAP = 3_600_000  # milliseconds

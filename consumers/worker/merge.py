@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from consumers.kafka.clients import POLL_RECORDS, Consumer, TopicPartition
 from streamgda.events.blocks import Record
-from streamgda.stream.clock import LOOKAHEAD, sorting_times
+from streamgda.stream.labels.clock import LOOKAHEAD, sorting_times
 
 BUFFER_BYTES = 32 << 20  # for all partitions of a consumer together
 _RECORD_BYTES = 250  # what a record costs beside its value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import repeat
+from itertools import repeat, zip_longest
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,7 @@ from streamgda.events.events import (
     UPDATE,
     Events,
     Problem,
-    read_id,
+    read_ids,
 )
 from streamgda.events.fields import DEFAULT_WEIGHT, Fields
 from streamgda.events.flatten import Row, any_nested
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from streamgda.models.base import Model
 
 MAX_CELLS = 2**22  # in one table: a single wide event widens every row beside it
+
+_NO_ID = Problem("no_id", "a label that comes by itself needs an id or a key to find its sample")
 
 Records = Sequence[Record] | None
 
@@ -174,18 +176,17 @@ class Decoder:
         labels, records, ids, bare = events.labels, events.records, events.ids, filled == 0
         if events.changes is not None:  # the other columns of such an update may give it away
             bare |= (events.changes == UPDATE) & (labels != NO_LABEL)
-        for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist() if records else ():
-            # A label often repeats its key in a field, which does not make it a sample.
+        # A label often repeats its key in a field, which does not make it a sample.
+        for row in np.flatnonzero((filled == 1) & (labels != NO_LABEL)).tolist():
             if records and (key := records[row].key):
                 text = key.decode(errors="replace")
                 bare[row] |= _holds(events.table.row(row), text, self.rule.sparse)
-        for row in np.flatnonzero(bare).tolist():
-            if labels[row] == NO_LABEL:
-                reason = f"the event has no features, and no label in {self.fields.target!r}"
-                found.setdefault(row, Problem("empty", reason))
-            elif ids is None or read_id(ids[row]) is None:
-                reason = "a label that comes by itself needs an id or a key to find its sample"
-                found.setdefault(row, Problem("no_id", reason))
+        if len(rows := np.flatnonzero(bare)):
+            empty = f"the event has no features, and no label in {self.fields.target!r}"
+            named = [] if ids is None else read_ids(ids[rows])
+            for row, label, name in zip_longest(rows.tolist(), labels[rows].tolist(), named):
+                if label == NO_LABEL or name is None:
+                    found.setdefault(row, Problem("empty", empty) if label == NO_LABEL else _NO_ID)
         events.kinds[bare] = LABEL
         for row, why in found.items():
             events.kinds[row], labels[row] = REJECTED if why else TOMBSTONE, NO_LABEL

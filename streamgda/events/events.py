@@ -97,6 +97,11 @@ def read_id(raw: Any) -> str | None:
     return str(int(raw) if isinstance(raw, float) and raw.is_integer() else raw)
 
 
+def read_ids(ids: NDArray[np.object_]) -> list[str | None]:
+    # No text that ends in a digit means missing, and most ids do.
+    return [x if type(x) is str and x[-1:].isdigit() else read_id(x) for x in ids.tolist()]
+
+
 def presence(table: Table, sparse: bool) -> NDArray[np.bool_]:
     """Which cells hold a value: (rows, numeric columns and then textual ones)."""
     numbers = ~np.isnan(table.numbers)

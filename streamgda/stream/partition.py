@@ -17,14 +17,14 @@ from streamgda.models.base import Model
 from streamgda.models.catalogue import from_bytes
 from streamgda.models.core.settings import MUTABLE
 from streamgda.stream.baselines import BASELINES, Baselines
-from streamgda.stream.clock import Clock
 from streamgda.stream.counters import Counters
 from streamgda.stream.drift.monitor import Monitor
 from streamgda.stream.guard import Guard
+from streamgda.stream.labels.clock import Clock
+from streamgda.stream.labels.packing import PackedLayout, layout_of
+from streamgda.stream.labels.waiting import Waiting
 from streamgda.stream.metrics import Score
-from streamgda.stream.packing import PackedLayout, layout_of
 from streamgda.stream.storage import hashable
-from streamgda.stream.waiting import Waiting
 
 FORMAT = 2
 _WIDTHS_1 = {"adaptive": 7}  # format 1 had no layout: this model had six voters, the others none

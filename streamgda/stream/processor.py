@@ -24,13 +24,13 @@ from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.admission import admit
 from streamgda.stream.baselines import BASELINES
-from streamgda.stream.delay import Delay
 from streamgda.stream.diagnosis import Diagnosis
 from streamgda.stream.drift.monitor import Traffic
 from streamgda.stream.guard import NOT_A_CLASS, Policy, unfit_steps
-from streamgda.stream.packing import layout_of, recall
+from streamgda.stream.labels.delay import Delay
+from streamgda.stream.labels.packing import layout_of, recall
+from streamgda.stream.labels.planner import Planner
 from streamgda.stream.partition import Classes, Partition, merge_parts, stream_version
-from streamgda.stream.planner import Planner
 from streamgda.stream.results import Reject, Result
 from streamgda.stream.rules import Rules
 

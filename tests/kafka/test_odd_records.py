@@ -5,7 +5,7 @@ import time
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
-from streamgda.stream import waiting
+from streamgda.stream.labels import waiting
 from tests.kafka.harness import assert_learnt, label_of, labelled, sample_of
 
 MINUTE, DAY = 60_000, 86_400_000

@@ -110,7 +110,7 @@ def test_nor_do_they_in_a_longer_stream_that_drifts(seed):
 def test_the_short_way_to_join_agrees_with_the_general_one(monkeypatch, seed):
     stream, rules = muddle(np.random.default_rng(seed), 100), Rules(max_wait=20, max_waiting=8)
     short = start(rules=rules).feed(stream)
-    monkeypatch.setattr("streamgda.stream.join.Join.join_at_once", lambda *_: False)
+    monkeypatch.setattr("streamgda.stream.labels.join.Join.join_at_once", lambda *_: False)
     general = start(rules=rules).feed(stream)
     assert (short.counters, short.rejects) == (general.counters, general.rejects)
     assert short.predictions == general.predictions

@@ -6,7 +6,7 @@ import pytest
 from streamgda import LDA, AdaptiveGDA, replay
 from streamgda.errors import StreamGDAError
 from streamgda.events.fields import Fields
-from streamgda.stream.clock import LOOKAHEAD
+from streamgda.stream.labels.clock import LOOKAHEAD
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
     assert_same_model,
@@ -155,9 +155,9 @@ def test_a_row_is_learnt_once_with_the_features_that_were_predicted_on(size):
 @pytest.mark.parametrize("default", [None, "fine"])
 @pytest.mark.parametrize("most", [1000, 50], ids=["all remembered", "past the limit"])
 def test_rows_are_learnt_once_in_a_table_larger_than_the_recent_ids(monkeypatch, most, default):
-    monkeypatch.setattr("streamgda.stream.waiting.MAX_BYTES", 2**18)
-    monkeypatch.setattr("streamgda.stream.learnt_rows.MAX_ROWS", most)
-    monkeypatch.setattr("streamgda.stream.learnt_rows._UNSORTED", 16)
+    monkeypatch.setattr("streamgda.stream.labels.waiting.MAX_BYTES", 2**18)
+    monkeypatch.setattr("streamgda.stream.labels.learnt_rows.MAX_ROWS", most)
+    monkeypatch.setattr("streamgda.stream.labels.learnt_rows._UNSORTED", 16)
     rounds = [("c", "fine"), ("u", None), ("u", "fraud")] + [("r", "fine")] * (most > 300)
     done, journal = start(rules=Rules(max_wait=1, default_label=default)), []
     for turn, (op, label) in enumerate(rounds):
@@ -179,7 +179,7 @@ def test_a_column_that_starts_as_the_default_may_change_while_its_row_waits():
 
 
 def test_waits_that_end_together_are_learnt_in_batches_of_bounded_size(monkeypatch):
-    monkeypatch.setattr("streamgda.stream.planner.MAX_RECALLED_CELLS", 0)
+    monkeypatch.setattr("streamgda.stream.labels.planner.MAX_RECALLED_CELLS", 0)
     stream = [record({"u": n}, n, 0) for n in range(500)] + [record({"label": "fraud"}, 7, 0)]
     later = records(record({"u": 0}, f"later {n}", 10**9) for n in range(30))
     done = run(stream, rules=FINE).feed(later)

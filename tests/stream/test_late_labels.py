@@ -12,8 +12,8 @@ from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.data.table import Table
 from streamgda.data.values import ValueRule
 from streamgda.events.fields import Fields
-from streamgda.stream import waiting
-from streamgda.stream.packing import pack_features, unpack_features
+from streamgda.stream.labels import waiting
+from streamgda.stream.labels.packing import pack_features, unpack_features
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
     assert_same_chances,
@@ -181,7 +181,7 @@ def test_a_delay_adds_to_the_lateness_of_joined_labels():
 
 
 def test_the_journal_stores_changes_and_does_not_outgrow_the_table(monkeypatch):
-    monkeypatch.setattr("streamgda.stream.waiting.MAX_REMEMBERED", 100)
+    monkeypatch.setattr("streamgda.stream.labels.waiting.MAX_REMEMBERED", 100)
     done, journal, written = start(), [], 0
     stream = records(keyed_late(samples(6000), 1000))
     for begin in range(0, len(stream) - 1000, 100):

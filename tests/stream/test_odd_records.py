@@ -10,8 +10,8 @@ from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.data.limits import MAX_FEATURES
 from streamgda.errors import LimitError, SettingsError
 from streamgda.events.fields import Fields
-from streamgda.stream import waiting
-from streamgda.stream.clock import LOOKAHEAD, sorting_times
+from streamgda.stream.labels import waiting
+from streamgda.stream.labels.clock import LOOKAHEAD, sorting_times
 from streamgda.stream.rules import Rules
 from tests.stream.streams import (
     assert_same_model,
@@ -64,6 +64,15 @@ def test_wrong_timestamps_expire_nothing_and_expiry_works_afterwards(wrong, plac
     done = run(stream, size=97, rules=QUARTER)
     assert (done.counters.learned, done.counters.rejected) == (800, 0)
     assert done.counters.expired == 1 + 1000 - 901 - LOOKAHEAD
+
+
+@pytest.mark.parametrize("wrong", WRONG)
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_wrong_timestamps_on_the_very_first_samples_lose_no_label(wrong, count):
+    stream = timed(samples(100), 50)
+    for one in stream[:count]:
+        one.timestamp = WRONG[wrong](one.timestamp)
+    assert run(stream, size=7, rules=QUARTER).counters.learned == 100
 
 
 def test_rejects_and_tombstones_do_not_move_the_clock():

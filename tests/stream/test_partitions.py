@@ -10,7 +10,7 @@ from streamgda import LDA, QDA, AdaptiveGDA
 from streamgda.data.steps import NO_LABEL
 from streamgda.errors import ModelFileError, SettingsError
 from streamgda.events.fields import Fields
-from streamgda.stream.packing import repack, unpack
+from streamgda.stream.labels.packing import repack, unpack
 from streamgda.stream.partition import Partition, merge_parts
 from streamgda.stream.processor import Processor, by_name
 from tests.stream.streams import (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamgda.data.steps import NO_LABEL, Predictions, Steps
 from streamgda.data.table import Table
-from streamgda.stream.packing import Packed, PackedLayout, pack
+from streamgda.stream.labels.packing import Packed, PackedLayout, pack
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from streamgda.errors import ModelFileError
-from streamgda.stream.clock import Correction
-from streamgda.stream.learnt_rows import LearntRows
-from streamgda.stream.packing import PackedLayout, from_rows, repack, to_rows
+from streamgda.stream.labels.clock import Correction
+from streamgda.stream.labels.learnt_rows import LearntRows
+from streamgda.stream.labels.packing import PackedLayout, from_rows, repack, to_rows
 
 MAX_BYTES = 2**30  # of a partition's whole table
 MAX_REMEMBERED = 100_000  # ids of samples that were learnt, and as many of those that were dropped

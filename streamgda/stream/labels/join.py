@@ -9,11 +9,11 @@ import msgspec
 from streamgda.data.steps import NO_LABEL
 from streamgda.events.blocks import Record
 from streamgda.events.events import Position, Problem
-from streamgda.stream import waiting as limits
 from streamgda.stream.counters import Counters
+from streamgda.stream.labels import waiting as limits
+from streamgda.stream.labels.waiting import JoinEntry, Waiting
 from streamgda.stream.results import Reject
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import JoinEntry, Waiting
 
 _DOUBTED = "\0doubted"  # the id under which a sample in doubt waits, and its record is held
 _OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits

@@ -32,6 +32,7 @@ class Clock:
 
     recent: list[int] = field(default_factory=_BEFORE_THE_START.copy)
     count: int = 0
+    behind: list[int] = field(default_factory=list)  # the serial numbers that await judgement
 
     @property
     def is_stopped(self) -> bool:
@@ -42,6 +43,7 @@ class Clock:
         """Advance past records whose times nobody needs."""
         self.recent = (self.recent + stamps[-_KEPT:].tolist())[-_KEPT:]
         self.count += len(stamps)
+        self.behind = [serial for serial in self.behind if serial + LOOKAHEAD >= self.count]
 
     def advance(
         self, stamps: NDArray[np.int64], tolerance: float
@@ -55,44 +57,47 @@ class Clock:
         >>> int(times.max()), [one for one in corrections if one.was_ahead]
         (500, [Correction(shown_by=20, serial=50, time=101, was_ahead=True)])
         """
-        first, both, lag = self.count, np.concatenate([self.recent, stamps]), WINDOW - 1
-        self.skip(stamps)
+        first, both, suspects = self.count, np.concatenate([self.recent, stamps]), self.behind
         if (both[1:] >= both[:-1]).all():
+            self.skip(stamps)
             return both[_KEPT - LOOKAHEAD - 1 : -LOOKAHEAD], np.zeros(len(stamps), bool), []
-        medians = np.partition(sliding_window_view(both, WINDOW), LOOKAHEAD)[lag - 1 :, LOOKAHEAD]
-        medians[: max(0, 1 + LOOKAHEAD - first)] = -1
+        times = np.partition(sliding_window_view(both[_KEPT - WINDOW :], WINDOW), LOOKAHEAD)
+        times = times[:, LOOKAHEAD]
+        times[: max(0, 1 + LOOKAHEAD - first)] = -1
         unborn = max(0, _KEPT - first)
         both[:unborn] = -1
-        latest = sliding_window_view(both[lag:], LOOKAHEAD + 1).max(axis=1)
-        behind = both[_KEPT - LOOKAHEAD :] < latest - tolerance
-        # A stream's first records have no predecessors to show them up, so all are judged.
-        early = behind[: len(stamps)] | (np.arange(first, self.count) < lag)
-        ahead = both[lag:-lag] > medians[1:] + tolerance
+        latest = sliding_window_view(both[_KEPT - LOOKAHEAD :], LOOKAHEAD).max(axis=1)[:-1]
+        behind = stamps < latest - tolerance
+        self.behind = suspects = suspects + (first + np.flatnonzero(behind)).tolist()
+        self.skip(stamps)
+        # One that is ahead may have begun a gap, so it takes twice as many records to judge it.
+        far = 2 * LOOKAHEAD
+        ahead = first - far + np.flatnonzero(both[far:-far] > times[1:] + tolerance)
         corrections = []
-        for suspects, back in ((early, LOOKAHEAD), (ahead, lag)):
-            for n in np.flatnonzero(suspects).tolist():
-                if (serial := first + n - back) >= 0:
-                    window = both[max(unborn, _KEPT + n - 2 * back) : _KEPT + n + 1].tolist()
-                    window[:0] = [medians.item(n + 1)] * (2 * back + 1 - len(window))
-                    own, time = window[back], _true_time(window)
-                    time = own if abs(time - own) <= tolerance else time
-                    corrections.append(Correction(n, serial, time, back == lag))
-        return medians, behind[LOOKAHEAD:], corrections
+        if 0 <= (n := LOOKAHEAD - first) < len(stamps):  # the first have no others to be behind
+            early = np.flatnonzero(both[unborn:][:LOOKAHEAD] < times[n + 1] - tolerance).tolist()
+            corrections += [Correction(n, serial, times.item(n + 1), False) for serial in early]
+        for serials, lag in ((suspects, LOOKAHEAD), (ahead.tolist(), far)):
+            for serial in serials:
+                if serial >= 0 and (n := serial + lag - first) < len(stamps):
+                    window = both[max(unborn, _KEPT + n - 2 * lag) : _KEPT + n + 1].tolist()
+                    time = _true_time(window, len(window) - 1 - lag)
+                    corrections.append(Correction(n, serial, time, lag == far))
+        return times, behind, corrections
 
 
-def _true_time(stamps: list[int]) -> int:
-    """For the middle record. The longest rising subsequence is taken to be right, and a record
-    outside it gets the next time in it, which ends no wait early.
+def _true_time(stamps: list[int], judged: int) -> int:
+    """The longest rising subsequence is taken to be right. A record outside it gets the next time
+    in it, which ends no wait early.
 
-    >>> _true_time([1, 90, 3, 50, 60]), _true_time([1, 2, 0, 50, 60]), _true_time([1, 2, 90, 4, 5])
-    (3, 50, 4)
+    >>> [_true_time(stamps, 2) for stamps in ([1, 90, 3, 5, 6], [1, 2, 0, 5, 6], [1, 2, 90, 4, 5])]
+    [3, 5, 4]
     """
-    middle = len(stamps) // 2
-    # For each length, the least negated time that begins a subsequence so long, and its answer.
+    # By length: the latest time (negated) that begins such a subsequence, and the answer it gives.
     starts, answers = list[int](), list[int]()
     for n in reversed(range(len(stamps))):
         length = bisect_right(starts, -stamps[n])
-        answer = stamps[n] if n >= middle else answers[length - 1] if length else stamps[middle]
+        answer = stamps[n] if n >= judged else answers[length - 1] if length else stamps[judged]
         starts[length : length + 1], answers[length : length + 1] = [-stamps[n]], [answer]
     return answers[-1]
 

@@ -27,14 +27,14 @@ from streamgda.events.events import (
     SAMPLE,
     UPDATE,
     Events,
-    read_id,
+    read_ids,
 )
-from streamgda.stream import packing
 from streamgda.stream.guard import Rulings
-from streamgda.stream.join import Join
+from streamgda.stream.labels import packing
+from streamgda.stream.labels.join import Join
+from streamgda.stream.labels.waiting import JoinEntry
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
-from streamgda.stream.waiting import JoinEntry
 
 # Of the samples whose wait ends in one batch. Any others wait for the next.
 MAX_RECALLED_CELLS = 2**23
@@ -90,7 +90,7 @@ class Planner:
         if self._partition.counters.joined or not waiting or events.ids is None:
             return False
         rows = np.flatnonzero((events.kinds == SAMPLE) & (events.labels != NO_LABEL))
-        return any(read_id(value) in waiting for value in events.ids[rows[:100]])
+        return any(key in waiting for key in read_ids(events.ids[rows[:100]]))
 
     def _walk(self, keys: list[str | None], waits: NDArray[np.bool_], doubted: list[int]) -> None:
         events, join, records, due = self._events, self.join, self._events.records, self._due
@@ -246,10 +246,7 @@ def _keys(events: Events, needed: NDArray[np.bool_]) -> list[str | None]:
     """By row, the id of each event that may have a part in the join."""
     if events.ids is None:
         return [None] * len(events)
-    ids = events.ids.copy()
-    ids[~needed] = None
-    # No text that ends in a digit means missing, and most ids do.
-    keys = [x if type(x) is str and x[-1:].isdigit() else read_id(x) for x in ids.tolist()]
+    keys = read_ids(np.where(needed, events.ids, np.array(None)))
     if max(map(len, filter(None, keys)), default=0) > MAX_NAME_LENGTH:
         return [key and shortened(key) for key in keys]
     return keys

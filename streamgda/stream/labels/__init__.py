@@ -1,0 +1,1 @@
+"""Labels that come later than their samples: the clock, the waiting table and the join."""
