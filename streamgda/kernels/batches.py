@@ -8,6 +8,7 @@ from streamgda.data.limits import LARGEST
 from streamgda.kernels.linalg import add_products
 from streamgda.kernels.moments import join
 from streamgda.kernels.ranges import (
+    RIPE,
     add_value,
     is_wild,
     isolated,
@@ -58,7 +59,6 @@ def learn_plain(statistics: Statistics, rows: PlainRows) -> bool:
     """Follow the ranges, moments and scatters, but no cache. False at a row that is not plain."""
     member, queued, size = statistics.gaussians[0], rows.queued, len(rows.slots)
     scatters = member.own if member.shape == PER_CLASS else member.pooled
-    statistics.ranges.settled = True
     for row in range(len(rows.labels)):
         k = rows.classes[rows.labels[row]]
         g = k if member.shape == PER_CLASS else 0
@@ -99,7 +99,11 @@ def _add_row(
 ) -> bool:
     ranges, moments = statistics.ranges, statistics.memories[0].recent
     had, mean, squares = moments.weight[k], moments.mean[k], moments.squares[k]
-    moments.weight[k] = had + weight
+    moments.weight[k], ranges.samples = had + weight, statistics.samples
+    statistics.samples += 1
+    for j in range(statistics.sample.features if ranges.samples == RIPE and ranges.guarding else 0):
+        if _has_isolated(ranges, j):
+            return False
     for start in range(0, statistics.sample.features, LANES):
         lanes = load_rest(values, start)
         news = news_among(ranges, lanes, start) | equal(lanes, lanes) ^ ALL_LANES
@@ -119,10 +123,15 @@ def _admit_plain(ranges: Ranges, j: int, value: float) -> bool:
     """False for a gap, and for a number that is out of range or may be wild."""
     usual = not (ranges.alert[j] or is_wild(range_of(ranges, j), value))
     if add_value(ranges, j, value) and usual:
-        start, stop = isolated(ranges, j)
-        usual = stop - start == ranges.distinct[j]
+        usual = not _has_isolated(ranges, j)
     set_quiet_bounds(ranges, j)
     return abs(value) <= LARGEST and (usual or not ranges.guarding)
+
+
+@kernel
+def _has_isolated(ranges: Ranges, j: int) -> bool:
+    start, stop = isolated(ranges, j)
+    return bool(stop - start < ranges.distinct[j])
 
 
 class Transposition(Struct):

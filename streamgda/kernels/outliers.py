@@ -10,12 +10,12 @@ from streamgda.kernels.gaussian.learning import invalidate
 from streamgda.kernels.mixture.learning import forget_feature
 from streamgda.kernels.moments import pool
 from streamgda.kernels.ranges import (
-    MATURE,
+    RIPE,
     add_value,
     clamp_bounds,
     fences,
     follow_range,
-    is_nines,
+    is_code,
     is_wild,
     isolated,
     keep_levels,
@@ -87,11 +87,15 @@ def _has_class_beyond(statistics: Statistics, j: int, side: float) -> bool:
 def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
     """Before the sample is learnt as class k: blank its wild values, and note the others."""
     ranges, sample = statistics.ranges, statistics.sample
+    ranges.samples = statistics.samples
+    for j in range(sample.features if ranges.samples == RIPE and ranges.guarding else 0):
+        review(statistics, j)
+        follow_range(statistics, j)
     for start in range(0, sample.width, LANES):
         news = news_among(ranges, load(sample.values, start), start)
         while news:
             j, news = start + lowest_bit(news), news & news - 1
-            value, ranges.settled = sample.values[j], statistics.samples >= MATURE
+            value = sample.values[j]
             if not ranges.guarding:
                 add_value(ranges, j, value)
             elif not _admit_value(statistics, j, k, value, weight):
@@ -114,7 +118,7 @@ def _admit_value(statistics: Statistics, j: int, k: int, value: float, weight: f
             set_alert(statistics, j)
         return True
     count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
-    differs = value != ranges.last_wild[j] and not is_nines(value)
+    differs = value != ranges.last_wild[j] and not is_code(value)
     ranges.last_wild[j], ranges.alert[j] = value, 1
     if count == 0 or value == mean:
         return True  # it moves only the mean of a new class, which is easily undone
@@ -142,7 +146,7 @@ def drop_refuted(statistics: Statistics, j: int, k: int, value: float) -> None:
     c = column(statistics, memory, j)
     count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
     is_beyond = count > 0 and is_wild(known, mean)
-    if is_beyond and value != mean and (is_nines(mean) or not is_wild(known, value)):
+    if is_beyond and value != mean and (is_code(mean) or not is_wild(known, value)):
         _forget(statistics, j, k, k + 1, 0.0)
         _count_wild(statistics, j, k, count)
 
@@ -182,9 +186,9 @@ def review(statistics: Statistics, j: int) -> None:
             ranges.levels[stop - 1, j],
             column(statistics, memory, j),
         )
-        least, most = fences((low, high, float(LEVELS), math.inf))
+        least, most = fences((low, high, float(LEVELS), math.inf, RIPE))
         # A feature that was stuck at one value, and never went back to it, has come alive.
-        stuck = stop - start + 1 == ranges.distinct[j] and ranges.changes[j] < ranges.distinct[j]
+        stuck = stop - start + 1 == ranges.distinct[j] and ranges.changes[j] <= stop - start
         for k in range(0 if stuck else memory.classes):
             mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
             if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:

@@ -17,48 +17,55 @@ HALF = LEVELS // 2
 REACH = 4.0
 SKEWED_REACH = 16.0  # above a quantity that piles up near zero, such as an amount
 FEW_VALUED_REACH = 100.0  # from codes such as 0, 1 and 10, whose spacing means nothing
+# A short stream has not shown its tails yet, so at first both reaches are longer.
+RIPE, EARLY_FACTOR = 256, 4.0
 # After n values a gap of r ranges has a chance of about r^-n, which must be below this.
 CHANCE = 1e-7
 MATURE = 16  # changes, after which chance no longer sets the reach
+RETURN = 1 / 16
 LEAST_CODE = 999.0
 CLAMP = 2.0  # ranges, past which a feature with few values gives no further evidence
 SAME = 2.0**-40  # values that are relatively this close differ by rounding only
 
 
-Range = tuple[float, float, float, float]  # the low, the high, the distinct values and the changes
+# The low, the high, the distinct values, the changes, and the samples of the whole stream.
+Range = tuple[float, float, float, float, int]
 
 
 @kernel
 def range_of(ranges: Ranges, j: int) -> Range:
-    distinct = ranges.distinct[j]
-    changes = float(MATURE) if distinct == 1 and ranges.settled else ranges.changes[j]
-    return ranges.levels[0, j], ranges.levels[LEVELS - 1, j], distinct, changes
+    distinct, samples = ranges.distinct[j], ranges.samples
+    changes = float(MATURE) if distinct == 1 and samples >= MATURE else ranges.changes[j]
+    return ranges.levels[0, j], ranges.levels[LEVELS - 1, j], distinct, changes, samples
 
 
 @kernel
 def fences(known: Range) -> tuple[float, float]:
     """The least and most that is plausible."""
-    low, high, distinct, changes = known
+    low, high, distinct, changes, samples = known
     if distinct < 2 or changes < 1:
         return -math.inf, math.inf
-    span, reach = high - low, REACH if distinct > HALF + 1 else FEW_VALUED_REACH
+    factor = EARLY_FACTOR if samples < RIPE or changes < MATURE else 1.0
+    span, reach = high - low, factor * REACH if distinct > HALF + 1 else FEW_VALUED_REACH
     if changes < MATURE:
         reach = max(reach, math.pow(CHANCE, -1 / changes))
-    above = max(reach, SKEWED_REACH) if 0 <= low < span / 8 else reach
+    above = max(reach, factor * SKEWED_REACH) if 0 <= low < span / 8 else reach
     return low - reach * span, high + above * span
 
 
 @kernel
 def code_fences(known: Range) -> tuple[float, float]:
-    """Past these, a row of nines is a code: one range out, or below a feature with no negatives."""
-    low, high, distinct, changes = known
+    """Past these, a usual code is wild: one range out, or below a feature with no negatives."""
+    low, high, distinct, changes, _ = known
     reach = high - low if changes >= MATURE else math.inf
     return 0.0 if low >= 0 and distinct > 0 else low - reach, high + reach
 
 
 @kernel
-def is_nines(value: float) -> bool:
-    """Such as -999 and 9999.9, which stand for a gap in many a system."""
+def is_code(value: float) -> bool:
+    """A row of nines or the end of an integer type, which stand for a gap in many a system."""
+    if value in (2.0**15 - 1, -(2.0**15), 2.0**16 - 1, 2.0**31 - 1, -(2.0**31), 2.0**32 - 1):
+        return True
     size, power = abs(value), LEAST_CODE + 1
     while power < min(size, 1e15):
         power *= 10
@@ -67,8 +74,10 @@ def is_nines(value: float) -> bool:
 
 @kernel
 def is_wild(known: Range, value: float) -> bool:
+    if known[0] <= value <= known[1]:
+        return False
     least, most = code_fences(known)
-    if (value < least or value > most) and is_nines(value):
+    if (value < least or value > most) and is_code(value):
         return True
     least, most = fences(known)
     return value < least or value > most
@@ -124,7 +133,9 @@ def add_value(ranges: Ranges, j: int, value: float) -> bool:
     """Returns whether the values so far should be looked at again, in the light of this one."""
     young = ranges.changes[j] < MATURE
     if young and ranges.distinct[j] and abs(value - ranges.last[j]) > SAME * abs(value):
-        ranges.changes[j] += 1
+        # A rare measurement's return to rest says next to nothing of how far it may go.
+        rests = value == 0 or value == ranges.levels[0, j]
+        ranges.changes[j] += RETURN if rests and ranges.last[j] % 1 else 1.0
     ranges.last[j], few = value, ranges.distinct[j] < LEVELS
     add_level(ranges, j, value)
     return bool(young or few)
@@ -135,13 +146,14 @@ def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
     """The first level and the one after the last that are not wild, seen from the others."""
     levels, count = ranges.levels, int(ranges.distinct[j])
     span = levels[LEVELS - 1, j] - levels[0, j]
-    changes, coded = ranges.changes[j], is_nines(levels[0, j]) or is_nines(levels[LEVELS - 1, j])
+    changes, coded = ranges.changes[j], is_code(levels[0, j]) or is_code(levels[LEVELS - 1, j])
     for start in range(min(HALF, count)):
         for stop in range(count, max(count - HALF, start), -1):
             low, high, cut = levels[start, j], levels[stop - 1, j], count - (stop - start)
             if cut and (coded or span > REACH * (high - low)):
-                distinct = count if count < LEVELS else max(changes + 1, float(count))
-                rest = low, high, float(distinct - cut), changes - cut
+                distinct = float(count) if count < LEVELS else max(changes + 1, float(count))
+                kept = changes - cut if changes < MATURE else changes  # they are counted no further
+                rest = low, high, distinct - cut, kept, ranges.samples
                 lower = start == 0 or is_wild(rest, levels[start - 1, j])
                 if lower and (stop == count or is_wild(rest, levels[stop, j])):
                     return start, stop
@@ -150,7 +162,7 @@ def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
 
 @kernel
 def clamp_bounds(known: Range) -> tuple[float, float]:
-    low, high, distinct, _ = known
+    low, high, distinct, _, _ = known
     reach = CLAMP * (high - low) if 1 < distinct < LEVELS else math.inf
     return low - reach, high + reach
 

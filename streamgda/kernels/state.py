@@ -82,7 +82,7 @@ class Ranges(Struct):
     shifts: Floats = array("d", keep="stored")  # lasting changes of level
     estimated: int = number(int, "stored")  # from the moments of a file that held no levels
     unreported: int = number(int)
-    settled: int = number(int)  # enough samples have come to call a feature constant
+    samples: int = number(int)  # that had been learnt when the last one was screened
     alert: Floats = array("d")  # a streak is under way, or a class lies outside the range
     # A value within these changes nothing above; one within the next is predicted as it is.
     quiet_low: Floats = array("d")

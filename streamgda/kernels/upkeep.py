@@ -93,6 +93,7 @@ def refresh(statistics: Statistics, restored: int) -> None:
             rescale(memory, j)
         if memory.uneven:
             pool(memory)
+    statistics.ranges.samples = statistics.samples - 1
     for j in range(statistics.sample.features):
         set_alert(statistics, j)
         follow_range(statistics, j)

@@ -5,6 +5,7 @@ import pytest
 
 from streamgda import LDA, MDA, QDA, AdaptiveGDA, NaiveBayes, replay
 from streamgda.errors import DataWarning
+from streamgda.models.catalogue import from_bytes
 from tests.datasets import NUMERIC_STREAMS, arrays, as_dicts, clouds
 from tests.models.support import TEXTBOOK, all_models, assert_same_answers, single_models, taught
 
@@ -59,7 +60,7 @@ def test_a_code_in_one_cell_of_twenty_is_as_good_as_a_gap(kind, seed):
 @pytest.mark.slow
 @all_models
 @pytest.mark.parametrize("name", NUMERIC_STREAMS)
-@pytest.mark.parametrize("code", [-999, 999_999])
+@pytest.mark.parametrize("code", [-999, 65_535, 999_999])
 def test_a_sentinel_in_one_cell_of_a_thousand_costs_under_half_a_point(kind, name, code):
     matrix, labels = (part[:25_000] for part in arrays(name))
     dirty = np.where(np.random.default_rng(0).random(matrix.shape) < 0.001, code, matrix)
@@ -133,6 +134,29 @@ def test_ordinary_values_are_never_wild(kind, draw):
     model = kind()
     model.learn_many(getattr(np.random.default_rng(0), draw)(size=(2000, 60)), np.arange(2000) % 3)
     assert model.wild_values == {}
+
+
+def test_a_rare_features_first_tiny_value_does_not_make_the_next_ones_wild():
+    rng, model = np.random.default_rng(0), NaiveBayes()
+    matrix = np.where(rng.random((600, 2000)) < 0.02, rng.random((600, 2000)), 0)
+    model.learn_many(matrix, np.arange(600) % 2)
+    assert model.wild_values == {}
+
+
+@single_models
+@pytest.mark.parametrize("cut", [1, 200, 256, 257, 999])
+def test_a_spike_that_a_short_stream_could_not_tell_from_a_tail_is_dropped_later(kind, cut):
+    matrix, labels = clouds(1000, 2, 2)
+    matrix[150, 0] = 60
+    by_row, by_batch = taught(kind(), matrix[:200], labels[:200]), kind()
+    assert by_row.wild_values == {}
+    taught(by_row, matrix[200:], labels[200:])
+    assert by_row.wild_values == {0: 1}
+    assert by_row.covariances[labels[150]][0, 0] < 3
+    by_batch.learn_many(matrix[:cut], labels[:cut])
+    by_batch = from_bytes(by_batch.to_bytes())
+    by_batch.learn_many(matrix[cut:], labels[cut:])
+    assert_same_answers(by_batch, by_row, matrix[:20])
 
 
 def test_a_wild_sample_is_still_novel():

@@ -101,7 +101,6 @@ def _learn_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
     learnt = classes[codes]
     memory.recent.count[learnt, : len(slots)] = memory.recent.weight[learnt, None]
     memory.lost[learnt] = 1.0
-    arena.root.samples += len(table)
     upkeep.refresh(arena, False)
     state.switch(arena)
     return True

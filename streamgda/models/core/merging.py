@@ -129,6 +129,7 @@ def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Ma
         _extremes(ours.root, theirs.root, classes, matches.features),
         _extremes(theirs.root, ours.root, Match(*classes[::-1]), Match(out_of, into)),
     )
+    ours.root.ranges.samples = theirs.root.ranges.samples = ours.root.samples + theirs.root.samples
     upkeep.join_ranges(ours, both[0])
     upkeep.join_ranges(theirs, both[1])
     ranges, other = ours.root.ranges, theirs.root.ranges
