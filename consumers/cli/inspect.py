@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_MEANS = 6  # classes whose means fit side by side
 _MOST_VALUES = 5
+_UNSHOWN = {"spellings", "positions", "origin"}  # of the metadata, which --json has whole
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def _inspect_group(kafka: ConnectionOptions, group: str, state_topic: str, as_js
         topics = [topic for name in state.positions if (topic := cluster.find(name))]
         ends = cluster.ends(tp for topic in topics for tp in topic.topic_partitions)
     rows = []
-    for tp, end in ends.items():
+    for tp, end in sorted(ends.items()):
         offset, waiting = state.positions[tp.topic].of(tp.partition)
         rows.append((*tp, offset, max(0, end - offset), len(waiting)))
     columns = ["topic", "partition", "offset", "lag", "waiting"]
@@ -113,7 +114,7 @@ def _tables(facts: dict[str, Any]) -> "list[Table]":
     from consumers.cli.terminal import listing
     from streamgda.events.documents import listed
 
-    metadata = {name: value for name, value in facts["metadata"].items() if name != "spellings"}
+    metadata = {name: value for name, value in facts["metadata"].items() if name not in _UNSHOWN}
     fields = metadata.pop("fields", None)
     options = facts["settings"] | (fields if isinstance(fields, dict) else {}) | metadata
     settings = [(name, value) for name, value in options.items() if value not in (None, [])]

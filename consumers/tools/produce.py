@@ -94,12 +94,12 @@ def play(source: FileReader, cluster: Cluster, sending: Sending) -> None:
         try:
             for record, turn in _in_turn(chain([first], batches)):
                 sending.pace.wait_for(turn)
-                if sending.new_timestamps:
-                    record.timestamp = -1
+                stamp = -1 if sending.new_timestamps else record.timestamp
                 topic = topics[-1 if record.topic == labels_topic else 0]
                 recorded = record.topic and not sending.key
                 partition = record.partition % topic.partitions if recorded else None
-                producer.send_record(topic.name, partition, record)
+                pair = record.key, record.value
+                producer.send(topic.name, partition, [pair], [record.headers], stamp)
                 sent += 1
         except FileError as error:
             producer.flush()

@@ -71,7 +71,9 @@ def run(job: Job, cluster: Cluster, models: Mapping[str, Model], status: Status)
 def _state_topic(job: Job, cluster: Cluster, source: Topic) -> Topic | None:
     if not job.learn:
         with suppress(DeniedError):
-            if cluster.find(state_topic_of(job.group)):
+            # It is empty if this group was refused when it asked to learn.
+            topic = cluster.find(state_topic_of(job.group))
+            if topic and any(cluster.ends(topic.topic_partitions).values()):
                 raise SettingsError(f"the group {job.group!r} learns: predict in another --group")
         return None
     return ensure_compacted(cluster, job.state_topic, 1 + source.partitions)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import compress
-from operator import attrgetter
+from itertools import chain, compress
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 
-from consumers.kafka.clients import Pair, Producer
+from consumers.kafka.clients import Headers, Pair, Producer
 from consumers.kafka.cluster import Topic
 from streamgda.events.blocks import Record
 from streamgda.events.codecs.framing import VALUE_HEADER
@@ -79,14 +79,13 @@ class Outputs:
                 (f"{it.topic}/{it.partition}/{it.offset}".encode() if key is None else key, value)
                 for (key, value), it in zip(pairs, sources, strict=True)
             ]
-        if not any(map(attrgetter("headers"), sources)):
-            self._producer.send(topic.name, target, pairs)
-            return
-        for (key, value), source in zip(pairs, sources, strict=True):
-            headers = _carried(source, self._largest - len(key or b"") - len(value or b""))
-            self._producer.send_record(
-                topic.name, target, Record("", 0, 0, -1, key, value, headers)
-            )
+        headers = [*map(attrgetter("headers"), sources)]
+        if not any(headers):
+            headers = []
+        elif not _all_carried(headers, self._largest - _longest(pairs)):
+            rooms = (self._largest - len(key or b"") - len(value or b"") for key, value in pairs)
+            headers = [*map(_carried, headers, rooms)]
+        self._producer.send(topic.name, target, pairs, headers)
 
     def _letter(self, record: Record, kind: str, reason: str) -> Pair:
         value = record.value or b""
@@ -105,10 +104,24 @@ class Outputs:
         return record.key and record.key[: self._kept], _encoder.encode(letter)
 
 
-def _carried(source: Record, room: int) -> Sequence[tuple[str, bytes | None]]:
+def _longest(pairs: Sequence[tuple[Any, Any]]) -> int:
+    """No pair's two parts are longer together."""
+    parts = (filter(None, map(itemgetter(side), pairs)) for side in (0, 1))
+    return sum(max(map(len, column), default=0) for column in parts)
+
+
+def _all_carried(headers: Sequence[Headers], room: int) -> bool:
+    """Whether `_carried` is sure to keep them all, found with no Python for each record."""
+    every = [*chain.from_iterable(headers)]
+    largest = 4 * _longest(every) + _HEADER_FRAMING  # a name's letter may take four bytes
+    fit = largest * max(map(len, headers)) <= room
+    return fit and VALUE_HEADER not in map(itemgetter(0), every)
+
+
+def _carried(headers: Headers, room: int) -> Headers:
     """The headers that fit, but not the id of the input's schema, which the output lacks."""
     kept = []
-    for name, value in source.headers:
+    for name, value in headers:
         size = len(name.encode()) + len(value or b"") + _HEADER_FRAMING
         if size <= room and name != VALUE_HEADER:
             kept.append((name, value))

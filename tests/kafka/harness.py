@@ -27,7 +27,6 @@ from consumers.kafka.connection import Connection
 from consumers.state.export import open_group
 from consumers.tools.record import Span, read_span
 from streamgda import load
-from streamgda.events.blocks import Record
 
 CLIENTS = ["kafka-python", "confluent"]
 ROOT = Path(__file__).resolve().parents[2]
@@ -218,7 +217,16 @@ class Scene:
                     key, value = str(event.get("id", n)).encode(), json.dumps(event).encode()
                 key = key if keys is None else keys[n]
                 time_ms = -1 if times is None else times[n]
-                producer.send_record(topic, partition, Record("", 0, 0, time_ms, key, value))
+                producer.send(topic, partition, [(key, value)], timestamp=time_ms)
+            producer.flush()
+
+    def send_records(self, records):
+        """As they are, each to its own partition of the scene's topic."""
+        self.create()
+        with contextlib.closing(open_producer(self.connection, 1_000_000)) as producer:
+            for it in records:
+                pair = it.key, it.value
+                producer.send(self.topic, it.partition, [pair], [it.headers], it.timestamp)
             producer.flush()
 
     def records(self, topic):

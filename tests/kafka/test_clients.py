@@ -1,11 +1,13 @@
 """What must be the same through either client."""
 
 import json
+import random
 
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaProducer
 
+from consumers.worker import outputs
 from tests.kafka.harness import CLIENTS, Scene, labelled
 
 
@@ -66,6 +68,19 @@ def test_outputs_carry_the_headers_that_fit(kafka):
     assert kafka.consume()["learned"] == 3
     assert headers_of(kafka, kafka.predictions) == [trace, [], trace]
     assert headers_of(kafka, kafka.dead_letters) == [trace, trace]
+
+
+def test_headers_are_passed_on_unchecked_only_if_the_check_would_keep_them():
+    rng, unchecked = random.Random(0), 0
+    names, values = ["", "hop", "🙂" * 9, "__value_schema_id"], [None, b"", b"x" * 30]
+    for _ in range(2000):
+        pairs = zip(rng.choices(names, [5, 5, 5, 1], k=4), rng.choices(values, k=4), strict=True)
+        first, *others = pairs
+        headers, room = [[first], others, ()], rng.randrange(600)
+        if outputs._all_carried(headers, room):
+            unchecked += 1
+            assert [outputs._carried(own, room) for own in headers] == [[first], others, []]
+    assert 100 < unchecked < 1900
 
 
 def test_a_null_header_value_is_recorded_and_played_back(kafka):

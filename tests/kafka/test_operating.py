@@ -103,3 +103,16 @@ def test_topics_that_do_not_fit(kafka):
     outcome = kafka.run("export", "--group", "nobody", "--output", kafka.folder / "model")
     assert outcome.failed
     assert "has no state" in outcome.err
+
+
+def test_a_predicting_group_goes_on_after_it_was_refused_to_learn(kafka):
+    kafka.send(labelled(20))
+    kafka.consume()
+    own, follow = ["--group", f"{kafka.group}-b"], ["--follow", kafka.group]
+    kafka.consume(*own, *follow)
+    kafka.wait_for_checkpoint(20, own[1])
+    assert "has offsets" in kafka.refusal(*own)
+    kafka.send(labelled(5, seed=1))
+    assert kafka.consume(*own, *follow)["predicted"] == 5
+    kafka.export().save(path := kafka.folder / "fixed.gda")
+    assert "predict in another --group" in kafka.refusal("--predict-only", "--from-model", path)

@@ -1,12 +1,10 @@
 """`produce` and `record`."""
 
-import contextlib
 import json
 
 import pytest
 from kafka.partitioner.default import murmur2
 
-from consumers.kafka.clients import open_producer
 from consumers.tools import produce as player
 from streamgda.events.blocks import Record
 from streamgda.files.source import open_source
@@ -40,10 +38,7 @@ def test_a_recording_plays_back_byte_for_byte(kafka):
         Record("", 1, 1, 4000, None, None),
     ]
     kafka.create(2)
-    with contextlib.closing(open_producer(kafka.connection, 10**6)) as producer:
-        for record in records:
-            producer.send_record(kafka.topic, record.partition, record)
-        producer.flush()
+    kafka.send_records(records)
     assert content(recorded(kafka)) == content(records)
     copy = f"{kafka.topic}-copy"
     kafka.succeed("produce", kafka.folder / "recording.jsonl", "--topic", copy, "--partitions", 2)

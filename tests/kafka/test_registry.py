@@ -16,7 +16,6 @@ import pytest
 
 from consumers.cli.registry import RegistryOptions
 from consumers.errors import RegistryError, StoppedError
-from consumers.kafka.clients import open_producer
 from consumers.kafka.registry import Registry
 from consumers.signals import stop_requests
 from streamgda import LDA, replay
@@ -42,14 +41,6 @@ def url():
         yield started
 
 
-def send(kafka, records):
-    kafka.create()
-    with contextlib.closing(open_producer(kafka.connection, 1_000_000)) as producer:
-        for record in records:
-            producer.send_record(kafka.topic, 0, record)
-        producer.flush()
-
-
 def assert_is_the_model(model):
     expected = LDA()
     for event in map(as_json, EVENTS):
@@ -65,7 +56,7 @@ def assert_is_the_model(model):
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_gives_one_model_live_and_from_a_recording(kafka, url, format):
     unknown = Record("", 0, 0, -1, None, frame(2**30, b"\2"))
-    send(kafka, [*serialized(EVENTS, format, kafka.topic, url), unknown])
+    kafka.send_records([*serialized(EVENTS, format, kafka.topic, url), unknown])
     flags = kafka.consume_flags("--until-end", "--schema-registry", url)
     assert kafka.succeed("consume", *flags).err.count("'at' is a timestamp") == 1
     assert_is_the_model(kafka.export())
@@ -82,7 +73,7 @@ def test_every_format_gives_one_model_live_and_from_a_recording(kafka, url, form
 @pytest.mark.parametrize("client", ["confluent"])
 def test_a_recording_plays_into_another_registry(kafka, url, format):
     """Its ids are moved first to ones that this registry lacks, as another's would be."""
-    send(kafka, serialized(EVENTS, format, kafka.topic, url))
+    kafka.send_records(serialized(EVENTS, format, kafka.topic, url))
     path, registry = kafka.folder / "recording", ["--schema-registry", url]
     kafka.succeed("record", "--topic", kafka.topic, "--output", path, *registry)
     header, *lines = map(json.loads, path.read_text().splitlines())
@@ -103,7 +94,7 @@ def test_a_recording_plays_into_another_registry(kafka, url, format):
 
 @pytest.mark.parametrize("client", ["confluent"])
 def test_a_registry_that_is_down_is_waited_out(kafka, url):
-    send(kafka, serialized(EVENTS, "avro", kafka.topic, url))
+    kafka.send_records(serialized(EVENTS, "avro", kafka.topic, url))
     gate = SimpleNamespace(open=False)
 
     def forward(request, _):

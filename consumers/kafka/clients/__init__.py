@@ -22,6 +22,7 @@ IN_FLIGHT_BYTES = 16 << 20
 EARLIEST, LATEST = -2, -1  # in place of a time, as Kafka's protocol has them
 
 Pair = tuple[bytes | None, bytes | None]  # a key and a value
+Headers = Sequence[tuple[str, bytes | None]]
 
 
 class TopicPartition(NamedTuple):
@@ -77,11 +78,15 @@ class Consumer(Protocol):
 class Producer(Protocol):
     """Writes in the background, in order, with bounded memory. Keys are hashed as Java does."""
 
-    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
-        """Queue records that have no headers."""
-
-    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
-        """Queue a record with its headers and timestamp."""
+    def send(
+        self,
+        topic: str,
+        partition: int | None,
+        pairs: Sequence[Pair],
+        headers: Sequence[Headers] = (),
+        timestamp: int = -1,
+    ) -> None:
+        """Queue records, each with its headers if any are given. -1 stamps them now."""
 
     def flush(self) -> None:
         """Wait for every record. Raises BrokerError if any was ever not delivered."""

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import filterfalse, groupby
+from itertools import filterfalse, groupby, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from consumers.errors import BrokerError, InvalidRecordError, OutOfRangeError
 from consumers.kafka import clients
-from consumers.kafka.clients import Membership, Pair, TopicPartition
+from consumers.kafka.clients import Headers, Membership, Pair, TopicPartition
 from consumers.kafka.connection import Connection
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
@@ -227,35 +227,29 @@ class Producer:
             kind = InvalidRecordError if error.code() == KafkaError.INVALID_RECORD else BrokerError
             self._failure = kind(f"cannot write to {message.topic()}: {error.str()}")
 
-    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
+    def send(
+        self,
+        topic: str,
+        partition: int | None,
+        pairs: Sequence[Pair],
+        headers: Sequence[Headers] = (),
+        timestamp: int = -1,
+    ) -> None:
         produce, target = self._producer.produce, -1 if partition is None else partition
-        for key, value in pairs:
-            try:
-                produce(topic, value, key, target)
-            except (BufferError, KafkaException):
-                self._send_when_there_is_room(topic, value, key, target)
+        stamp = 0 if timestamp < 0 else max(timestamp, 1)  # 0 means now
+        for (key, value), own in zip(pairs, headers or repeat(()), strict=False):
+            while True:
+                try:
+                    if own or stamp:
+                        produce(topic, value, key, target, headers=list(own), timestamp=stamp)
+                    else:  # keywords are slow
+                        produce(topic, value, key, target)
+                    break
+                except BufferError:
+                    self._check(_WAIT_SECONDS)
+                except KafkaException as error:
+                    raise BrokerError(f"cannot write to {topic}: {error.args[0].str()}") from None
         self._check(0)
-
-    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
-        self._send_when_there_is_room(
-            topic,
-            record.value,
-            record.key,
-            -1 if partition is None else partition,
-            headers=list(record.headers),
-            timestamp=0 if record.timestamp < 0 else max(record.timestamp, 1),  # 0 means now
-        )
-
-    def _send_when_there_is_room(self, topic: str, *message: Any, **extras: Any) -> None:
-        while True:
-            try:
-                self._producer.produce(topic, *message, **extras)
-            except BufferError:
-                self._check(_WAIT_SECONDS)
-            except KafkaException as error:
-                raise BrokerError(f"cannot write to {topic}: {error.args[0].str()}") from None
-            else:
-                return
 
     def _check(self, timeout: float) -> None:
         try:

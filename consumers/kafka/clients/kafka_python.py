@@ -8,6 +8,7 @@ import inspect
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import kafka
@@ -18,7 +19,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from consumers.errors import BrokerError, InvalidRecordError, OutOfRangeError
 from consumers.kafka import clients
-from consumers.kafka.clients import Membership, Pair, TopicPartition
+from consumers.kafka.clients import Headers, Membership, Pair, TopicPartition
 from consumers.kafka.connection import Connection, tls_context
 from streamgda.errors import SettingsError
 from streamgda.events.blocks import Record
@@ -235,23 +236,22 @@ class Producer:
         self._pending: deque[tuple[str, list[Any], int]] = deque()
         self._records = self._bytes = 0
 
-    def send(self, topic: str, partition: int | None, pairs: Sequence[Pair]) -> None:
-        send, now = self._producer.send, int(time.time() * 1000)
+    def send(
+        self,
+        topic: str,
+        partition: int | None,
+        pairs: Sequence[Pair],
+        headers: Sequence[Headers] = (),
+        timestamp: int = -1,
+    ) -> None:
+        send, stamp = self._producer.send, int(time.time() * 1000) if timestamp < 0 else timestamp
+        filled = [[(name, value or b"") for name, value in own] for own in headers]  # not null
         with _reported(f"write to {topic}"):
-            futures = [send(topic, value, key, None, partition, now) for key, value in pairs]
-        self._track(topic, futures, sum([len(value) for _, value in pairs if value]))
-
-    def send_record(self, topic: str, partition: int | None, record: Record) -> None:
-        headers = [(name, value or b"") for name, value in record.headers]  # it refuses a null
-        key = _NO_KEY if record.key is None else record.key
-        timestamp = record.timestamp if record.timestamp >= 0 else None
-        with _reported(f"write to {topic}"):
-            sent = self._producer.send(topic, record.value, key, headers, partition, timestamp)
-        self._track(
-            topic, [sent], len(record.value or b"") + sum(len(value) for _, value in headers)
-        )
-
-    def _track(self, topic: str, futures: list[Any], size: int) -> None:
+            futures = [
+                send(topic, value, _NO_KEY if key is None else key, own, partition, stamp)
+                for (key, value), own in zip(pairs, filled or repeat(None), strict=False)
+            ]
+        size = sum([len(value) for _, value in chain(pairs, *filled) if value])
         self._pending.append((topic, futures, size))
         self._records += len(futures)
         self._bytes += size
