@@ -54,7 +54,7 @@ def _inspect_group(kafka: ConnectionOptions, group: str, state_topic: str, as_js
     from consumers.cli.terminal import listing, show_scores
     from consumers.kafka.cluster import Cluster
     from consumers.state.export import read_group
-    from consumers.worker.status import totals
+    from consumers.worker.status import recent_figures, totals
     from streamgda.stream.summary import summarise
 
     with Cluster(kafka.build()) as cluster:
@@ -67,15 +67,25 @@ def _inspect_group(kafka: ConnectionOptions, group: str, state_topic: str, as_js
         rows.append((*tp, offset, max(0, end - offset), len(waiting)))
     columns = ["topic", "partition", "offset", "lag", "waiting"]
     models = {name: _facts(model) for name, model in state.models.items()}
-    summary = summarise(*totals(state.partitions))
+    scores, recent = totals(state.partitions), recent_figures(state.partitions)
+    summary = summarise(*scores)
     facts = summary | next(iter(models.values())) | {"group": group}
-    facts["models"] = {name: summary["models"][name] | models[name] for name in models}
+    facts["models"] = {
+        name: summary["models"][name] | models[name] | recent[name] for name in models
+    }
     facts["partitions"] = [dict(zip(columns, row, strict=True)) for row in rows]
     title = f"The group {group}, at its last checkpoints"
     tables = [listing(title, columns[:1], columns[1:], rows)]
-    _show(facts, tables + [table for one in models.values() for table in _tables(one)], as_json)
+    tables += [table for one in models.values() for table in _tables(one)]
+    latest = [
+        (name, f"{figures['recent_accuracy']:.2%}", f"{figures['recent_log_loss']:.3f}")
+        for name, figures in recent.items()
+        if figures["recent_accuracy"] >= 0
+    ]
+    tables.append(listing("The latest predictions", ["model"], ["accuracy", "log loss"], latest))
+    _show(facts, tables, as_json)
     if not as_json:
-        show_scores(*totals(state.partitions))
+        show_scores(*scores)
 
 
 def _show(facts: dict[str, Any], tables: "list[Table]", as_json: bool) -> None:

@@ -41,6 +41,15 @@ def totals(partitions: Iterable[Partition]) -> tuple[Counters, dict[str, Score],
     return counters, scores, baselines
 
 
+def recent_figures(parts: Iterable[Partition]) -> dict[str, dict[str, float]]:
+    """By model. Whole scores of many classes would be too slow to add every second."""
+    recent: dict[str, Recent] = defaultdict(Recent)
+    for part in parts:
+        for name, score in part.scores.items():
+            recent[name].merge(score.metrics["recent"], np.arange(0))
+    return {name: metric.value() for name, metric in recent.items()}
+
+
 class Status:
     def __init__(self, log_interval: float) -> None:
         self.metrics = WorkerMetrics()
@@ -103,7 +112,7 @@ class Status:
     def update(self, parts: Mapping[int, Partition], lags: Mapping[TopicPartition, int]) -> None:
         self._tell_alarms(parts)
         counters = sum((part.counters for part in parts.values()), Counters())
-        recent = _recent(parts.values())
+        recent = recent_figures(parts.values())
         self.metrics.update(parts, lags, self._rate(self._updated), recent)
         self._updated = time.monotonic(), self._records
         self._warn(parts.values(), counters)
@@ -160,12 +169,3 @@ def _key(alarm: Alarm) -> tuple[int, str]:
 
 def _sizes(alarms: Iterable[Alarm]) -> dict[tuple[int, str], int]:
     return {_key(alarm): len(alarm.changes) for alarm in alarms}
-
-
-def _recent(parts: Iterable[Partition]) -> dict[str, dict[str, float]]:
-    """By model. Whole scores of many classes would be too slow to add every second."""
-    recent: dict[str, Recent] = defaultdict(Recent)
-    for part in parts:
-        for name, score in part.scores.items():
-            recent[name].merge(score.metrics["recent"], np.arange(0))
-    return {name: metric.value() for name, metric in recent.items()}

@@ -196,7 +196,7 @@ def test_a_live_group_is_inspected(kafka):
     facts = inspect(kafka)
     assert (facts["model"], facts["samples"], facts["settings"]["alpha"]) == ("qda", 40, 2)
     assert (list(facts["models"]), facts["learned"]) == (["qda", "nb"], 40)
-    assert facts["models"]["nb"]["accuracy"] > 0.8
+    assert facts["models"]["nb"]["recent_accuracy"] == facts["models"]["nb"]["accuracy"] > 0.8
     (partition,) = facts["partitions"]
     assert [partition[name] for name in ("offset", "lag", "waiting")] == [50, 5, 10]
     assert "nb: 40 samples" in kafka.succeed("inspect", "--group", kafka.group).out
