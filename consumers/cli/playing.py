@@ -1,5 +1,6 @@
 """What `replay` and `predict` share: their file options, and playing a file into other files."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -67,6 +68,10 @@ def check_outputs(inputs: list[str | Path], *outputs: str | Path | None) -> None
 
 
 def prepare_process() -> None:
+    if os.cpu_count() == 2:  # leave a core to the model
+        os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # Once glibc has freed this much, it keeps a block's arrays for the next, not mapping them anew.
+    bytes(30 << 20)
     # An exit by exception removes the outputs that are half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 

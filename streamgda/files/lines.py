@@ -12,6 +12,7 @@ BLOCK_SIZE = 1 << 21
 LONGEST_LINE = 1 << 26
 _START_SIZE = 1 << 12
 _HEAD_LINES, _SMALLEST_HEAD = 1500, 1 << 18
+_BLOCK_LINES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,16 @@ class LineStream:
     @cached_property
     def head(self) -> Lines:
         """Only as long as a sample needs, since a sample is read with care, and so slowly."""
-        size = _HEAD_LINES * len(self.start) // max(count_lines(self.start), 1)
-        return self._next_block(min(max(size, _SMALLEST_HEAD), BLOCK_SIZE))
+        size = max(_HEAD_LINES * _line_size(self.start), _SMALLEST_HEAD)
+        return self._next_block(min(size, BLOCK_SIZE))
 
     def blocks(self, columns: int = 1) -> Iterator[Lines]:
         """All blocks. Those of a wide table are larger, to spread the cost of each column."""
         block = self.head
+        size = min(BLOCK_SIZE * min(1 + columns // 256, 16), _BLOCK_LINES * _line_size(block.data))
         yield block
         while not block.last:
-            block = self._next_block(BLOCK_SIZE * min(1 + columns // 256, 16))
+            block = self._next_block(size)
             yield block
 
     def _next_block(self, size: int) -> Lines:
@@ -77,6 +79,10 @@ class LineStream:
         block, self._rest = Lines(data[:end], self._line, last), data[end:]
         self._line += count_lines(block.data)
         return block
+
+
+def _line_size(data: bytes) -> int:
+    return 1 + len(data) // max(count_lines(data), 1)
 
 
 def count_lines(data: bytes) -> int:
