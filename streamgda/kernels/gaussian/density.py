@@ -82,7 +82,9 @@ def _measure_diagonal(member: Gaussian, missing: int) -> None:
         for k in range(memory.classes):
             log, product, inverse = member.score[k], 1.0, member.inverse_variance[k]
             for a in range(missing):
-                log, product = multiply_in_logs(log, product, inverse[member.missing[a]])
+                j = member.missing[a]
+                rounding = memory.floor[j] * inverse[j] if member.regularization else 0.0
+                log, product = multiply_in_logs(log - rounding, product, inverse[j])
             member.score[k], memory.likelihood[k] = log, product
         add_logs(member.score, memory.likelihood, memory.classes)
 

@@ -166,7 +166,9 @@ def _rebuild_diagonal(member: Gaussian, k: int) -> None:
         whole = degrees + pseudo
         topped = spread + pseudo * unit + class_floor(member, k, j) * whole
         store(inverse, j, choose(below(0.0, unit), whole / topped, 0.0))
-    member.log_det[k] = -log_of_product(inverse, memory.sample.width)
+    # The sample was rounded too. Without that, many rare flags would favour the class with fewest.
+    rounding = dot(memory.floor, inverse, memory.sample.width) if member.regularization else 0.0
+    member.log_det[k] = rounding - log_of_product(inverse, memory.sample.width)
     member.budget[k] = 1
 
 
