@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
@@ -25,6 +25,7 @@ from streamgda.data.limits import MAX_FEATURES
 from streamgda.errors import BadValueError, DataWarning, LimitError, SettingsError
 from streamgda.models import adaptive, lda, mda, naive_bayes, qda
 from streamgda.models.base import Costs, Model
+from streamgda.models.core import fisher
 from streamgda.models.core.batch import Renamed, read_labels, read_weights
 from streamgda.models.core.bulk_learning import learning_order
 from streamgda.models.core.settings import check_setting
@@ -128,10 +129,10 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns[:, np.searchsorted(classes, self.model_.classes)] = answers
         return columns
 
-    def _by_class_and_column(self, vectors: Mapping[Any, Any], blank: float) -> NDArray[Any]:
-        cells = np.full((self.n_features_in_, len(vectors)), blank)
-        cells[cast(list[int], self.model_.features)] = np.transpose([*vectors.values()])
-        return self._by_sorted_class(cells, blank).T
+    def _by_column(self, by_feature: NDArray[Any], blank: float = 0.0) -> NDArray[Any]:
+        cells = np.full((self.n_features_in_, *by_feature.shape[1:]), blank)
+        cells[self.model_.features] = by_feature
+        return cells
 
     def predict(self, X: Any) -> Any:
         return self._ask("predict_many", X).astype(self.classes_.dtype)
@@ -145,7 +146,11 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def means_(self) -> Any:
         """(classes, columns), with NaN for a column that is not numeric."""
-        return self._by_class_and_column(self.model_.means, 0.0 if self.model_.sparse else np.nan)
+        means, blank = (
+            np.array([*self.model_.means.values()]),
+            0.0 if self.model_.sparse else np.nan,
+        )
+        return self._by_sorted_class(self._by_column(means.T, blank), np.nan).T
 
     @property
     def priors_(self) -> Any:
@@ -278,14 +283,22 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SingleEstimator): 
 
     @property
     def coef_(self) -> Any:
-        return _two_as_one(
-            self._by_class_and_column(dict(enumerate(self._linear_scores()[1])), 0.0)
-        )
+        slopes = self._by_column(self._linear_scores()[1].T)
+        return _two_as_one(self._by_sorted_class(slopes, 0.0).T)
 
     @property
     def intercept_(self) -> Any:
         _, slopes, at_centre, centre = self._linear_scores()
         return _two_as_one(self._by_sorted_class((at_centre - slopes @ centre)[None], -np.inf)[0])
+
+    @property
+    def xbar_(self) -> Any:
+        return self._by_column(self.model_._state.locked(fisher.projection).origin)
+
+    @property
+    def scalings_(self) -> Any:
+        """`transform(X)` is `(X - xbar_) @ scalings_`, up to `n_components`."""
+        return self._by_column(self.model_._state.locked(fisher.projection).axes)
 
     @property
     def explained_variance_ratio_(self) -> Any:

@@ -108,12 +108,13 @@ def test_lda_has_the_attributes_and_scores_of_scikit_learns(classes):
     X, y = X[y < classes][::-1], y[y < classes][::-1]
     ours = LDA(regularization=0, alpha=0, ddof=0, n_components=1).fit(X, y)
     peer = LinearDiscriminantAnalysis(n_components=1).fit(X, y)
-    for name in ("coef_", "intercept_", "means_", "priors_", "explained_variance_ratio_"):
+    for name in ("coef_", "intercept_", "means_", "priors_", "xbar_", "explained_variance_ratio_"):
         np.testing.assert_allclose(
             getattr(ours, name), getattr(peer, name), rtol=1e-6, err_msg=name
         )
     np.testing.assert_allclose(ours.decision_function(X), peer.decision_function(X), atol=1e-7)
     np.testing.assert_allclose(abs(ours.transform(X)), abs(peer.transform(X)), atol=1e-7)
+    np.testing.assert_allclose(abs(ours.scalings_), abs(peer.scalings_), rtol=1e-6)
     with pytest.raises(ValueError, match="n_components"):
         LDA(n_components=classes).fit(X, y)
 
@@ -201,3 +202,17 @@ def test_a_sparse_table_sorted_by_class_is_shuffled_as_a_whole(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(900, 3)), np.arange(900) // 300
     in_pieces, whole = MDA().fit(sparse.csr_array(X), y), MDA().fit(X, y)
     np.testing.assert_allclose(in_pieces.predict_proba(X), whole.predict_proba(X))
+
+
+def test_naive_bayes_on_a_bag_of_rare_words_does_not_favour_the_terser_class():
+    rng, labels = np.random.default_rng(0), np.arange(900) % 6 == 0
+    rates = np.full((2, 2000), [[0.004], [0.016]])
+    rates[1, :20] = 0.2
+    X = sparse.csr_array((rng.random((900, 2000)) < rates[labels * 1]) * 1.0)
+    estimator = NaiveBayes().fit(X[:600], labels[:600])
+    assert estimator.score(X[600:], labels[600:]) > 0.95
+    lacking, without = X[600:].toarray(), NaiveBayes().fit(X[:600, 50:], labels[:600])
+    lacking[:, :50] = np.nan
+    np.testing.assert_allclose(
+        estimator.predict_log_proba(lacking), without.predict_log_proba(X[600:, 50:]), atol=1e-8
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgda.data.table import Table
 from streamgda.kernels import upkeep
-from streamgda.kernels.runtime.language import Floats
+from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.steps import PROBABILITIES
 from streamgda.models.core import running
 from streamgda.models.core.estimates import numeric_columns
@@ -79,10 +79,24 @@ def project(state: ModelState, table: Table) -> Floats:
     """Positions on Fisher's axes. A missing value takes its expectation, given the rest."""
     origin, axes, _ = projection(state)
     slots = running.slots_of(state.schema.numeric, table.numeric)
-    values = np.full((len(table), len(origin)), 0.0 if state.rule.sparse else np.nan)
+    positions = np.full((len(table), axes.shape[1]), np.nan)
+    if len(slots) == len(origin) and (slots >= 0).all():
+        centre, slopes, step = origin[slots], axes[slots], max(2**16 // (len(slots) + 1), 256)
+        for start in range(0, len(table), step):  # pieces that stay in the processor's cache
+            rows = slice(start, start + step)
+            np.matmul(table.numbers[rows] - centre, slopes, out=positions[rows])
+    gappy = np.flatnonzero(np.isnan(positions[:, :1]))
+    if len(gappy):
+        positions[gappy] = (_completed(state, table.take(gappy), slots) - origin) @ axes
+    return positions
+
+
+def _completed(state: ModelState, table: Table, slots: Integers) -> Floats:
+    """The numbers by slot, with each gap's expectation in its place."""
+    values = np.full((len(table), len(state.schema.numeric)), 0.0 if state.rule.sparse else np.nan)
     values[:, slots[slots >= 0]] = table.numbers[:, slots >= 0]
     gappy = np.flatnonzero(np.isnan(values).any(axis=1))
-    if len(gappy) and axes.size:
+    if len(gappy):
         means, precision = _estimates(state)
         expected = running.predict(state, table.take(gappy), PROBABILITIES).probabilities @ means
         varies = precision.diagonal() > 0
@@ -92,5 +106,4 @@ def project(state: ModelState, table: Table) -> Floats:
             block = precision[np.ix_(missing, missing)]
             delta[missing] = -np.linalg.solve(block, precision[missing] @ delta)
             values[row] = centre + delta
-    positions: Floats = (values - origin) @ axes
-    return positions
+    return values
