@@ -157,11 +157,10 @@ class Join:
 
     def expire(self, most: int) -> None:
         """End the waits that are over by now, until `most` samples are to be learnt."""
-        limit, samples, labels = self.now - self.wait, self.waiting.samples, self.waiting.labels
-        while samples.times[0][0] < limit and len(self.joined) < most:
-            if ended := samples.pop_before(limit):
-                self._end_wait(*ended)
-        while labels.times[0][0] < limit and (ended := labels.pop_before(limit)):
+        limit, waiting = self.now - self.wait, self.waiting
+        while len(self.joined) < most and (ended := waiting.samples.pop_before(limit)):
+            self._end_wait(*ended)
+        while waiting.labels.entries and (ended := waiting.labels.pop_before(limit)):
             self._unmatched(*ended, "unseen")
 
     def finish(self, most: int, ends_waits: bool) -> None:
@@ -196,7 +195,7 @@ class Join:
         self.joined.append((self.row, sample, label, weight if weight == weight else sample.weight))
         if key and sample.is_row:
             self.waiting.rows.add(key, defaulted=bool(cause))
-        elif key and not key.startswith(_OWN_LABEL):
+        elif key:
             checksum = crc32(sample.data)
             entry = JoinEntry(self.now, None, None, 1.0, checksum, b"", b"", None, -1, cause)
             self.waiting.learnt.remember(key, entry)

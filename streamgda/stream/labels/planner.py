@@ -93,18 +93,16 @@ class Planner:
         return any(key in waiting for key in read_ids(events.ids[rows[:100]]))
 
     def _walk(self, keys: list[str | None], waits: NDArray[np.bool_], doubted: list[int]) -> None:
-        events, join, records, due = self._events, self.join, self._events.records, self._due
+        events, join, records = self._events, self.join, self._events.records
         nows = self._advance_clocks()
         self._make_entries(np.flatnonzero(waits).tolist(), keys, nows, doubted)
         fresh, plain = self._fresh, events.changes is None and not doubted
-        columns = nows, events.kinds, events.labels, events.weights
-        for row, key, now, kind, label, weight in zip(
-            count(), keys, *(c.tolist() for c in columns)
-        ):
-            join.row = row
-            if now != join.now or row in due or not row:
-                join.now = now
-                for action in due.get(row, ()):
+        columns = nows, self._ticks(nows), events.kinds, events.labels, events.weights
+        rows = zip(count(), keys, *(column.tolist() for column in columns))
+        for row, key, now, ticks, kind, label, weight in rows:
+            join.row, join.now = row, now
+            if ticks:
+                for action in self._due.get(row, ()):
                     action()
                 join.expire(self._most)
             if kind == LABEL:
@@ -116,6 +114,17 @@ class Planner:
                     join.take_sample(key, fresh[row])
             elif key or row in fresh:
                 self._take_any_sample(row, key, label, row in doubted)
+
+    def _ticks(self, nows: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """The rows at which a wait may end, or something else is due."""
+        ticks = np.ones(len(nows), bool)
+        ticks[1:] = nows[1:] != nows[:-1]
+        if self._due:
+            ticks[[row for row in self._due if row < len(nows)]] = True
+        elif len(nows):
+            buffers = self._waiting.samples, self._waiting.labels
+            ticks &= nows - self.join.wait > min(nows.min(), *(one.earliest for one in buffers))
+        return ticks
 
     def _advance_clocks(self) -> NDArray[np.int64]:
         """The time at each row."""

@@ -19,7 +19,7 @@ from streamgda.stream.labels.packing import PackedLayout, from_rows, repack, to_
 MAX_BYTES = 2**30  # of a partition's whole table
 MAX_REMEMBERED = 100_000  # ids of samples that were learnt, and as many of those that were dropped
 _ROWS_AN_ENTRY = 16  # learnt rows that take as much of the journal as one entry
-_ENTRY_BYTES = 500  # what Python spends on an entry, beside its id and its data
+_ENTRY_BYTES = 460  # what Python spends on an entry, beside its id and its data
 
 
 class JoinEntry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -40,12 +40,19 @@ class JoinEntry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Buffer:
-    """Entries by id, oldest first."""
+    """Entries by id, in the order of their arrival.
+
+    Their waits end in the order of their times, so one with a wrong time holds up no other.
+    """
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, JoinEntry] = OrderedDict()
         self.size = 0  # in bytes
         self.changes: dict[str, JoinEntry | None] | None = None  # kept once there is a checkpoint
+        # A heap of time, serial and id for the entries before the horizon, which are next to end.
+        # Most are joined before they get there.
+        self._soon: list[tuple[int, int, str]] = []
+        self._horizon = -inf
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -57,6 +64,10 @@ class Buffer:
         if self.changes is not None:
             self.changes.pop(key, None)  # so that changes keep the buffer's order
             self.changes[key] = entry
+        if entry.time < self._horizon:
+            heappush(self._soon, (entry.time, entry.serial, key))
+            if len(self._soon) > 2 * len(self.entries):  # most have left, so start again
+                self._soon, self._horizon = [], -inf
 
     def pop(self, key: str) -> JoinEntry | None:
         entry = self.entries.pop(key, None)
@@ -79,31 +90,22 @@ class Buffer:
         while len(self.entries) > MAX_REMEMBERED or self.size > MAX_BYTES // 8:
             self.pop_oldest()
 
-
-class TimedBuffer(Buffer):
-    """Waits end in the order of their times, so an entry with a wrong one holds up no other."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        # A heap of time, serial and id. What has left the buffer stays here for a while.
-        self.times: list[tuple[float, int, str]] = [(inf, 0, "")]
-
-    def put(self, key: str, entry: JoinEntry) -> None:
-        Buffer.put(self, key, entry)
-        heappush(self.times, (entry.time, entry.serial, key))
-        if len(self.times) > 2 * len(self.entries) + 64:
-            self.times = [(inf, 0, ""), *((e.time, e.serial, k) for k, e in self.entries.items())]
-            heapify(self.times)
-
-    def pop_oldest(self) -> tuple[str, JoinEntry]:
-        if self.times[0][2] == next(iter(self.entries)):
-            heappop(self.times)
-        return Buffer.pop_oldest(self)
+    @property
+    def earliest(self) -> float:
+        """No entry's wait began before this."""
+        return (self._soon[0][0] if self._soon else self._horizon) if self.entries else inf
 
     def pop_before(self, limit: float) -> tuple[str, JoinEntry] | None:
         """The entry whose wait began first, if that was before `limit`."""
-        while self.times[0][0] < limit:
-            time, serial, key = heappop(self.times)
+        if limit > self._horizon and self.entries:
+            times = sorted([entry.time for entry in self.entries.values()])
+            self._horizon = horizon = max(limit, times[len(times) // 4])
+            self._soon = [
+                (e.time, e.serial, k) for k, e in self.entries.items() if e.time < horizon
+            ]
+            heapify(self._soon)
+        while self._soon and self._soon[0][0] < limit:
+            time, serial, key = heappop(self._soon)
             entry = self.entries.get(key)
             if entry and entry.time == time and entry.serial == serial and not entry.on_hold:
                 self.pop(key)
@@ -126,8 +128,8 @@ class Waiting:
     """Stored as a journal: a whole copy, then what changed at each checkpoint."""
 
     def __init__(self) -> None:
-        self.samples = TimedBuffer()
-        self.labels = TimedBuffer()  # that came before their sample
+        self.samples = Buffer()
+        self.labels = Buffer()  # that came before their sample
         self.learnt = Buffer()  # ids alone, to tell a repeat
         self.dropped = Buffer()  # ids alone, to tell a label why it finds no sample
         self.held = Buffer()  # labels that have found a sample which must wait on
