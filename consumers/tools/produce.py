@@ -113,6 +113,8 @@ def play(source: FileReader, cluster: Cluster, sending: Sending) -> None:
         log.info("%s", note)
     for name in source.categorical:
         log.warning("%s is text that holds numbers too: consume it with --categorical", name)
+    if source.index:
+        log.warning("%s only names the rows: consume it with --ignore", source.index)
     if source.sparse:
         log.warning("an absent feature is zero in this file: consume it with --sparse")
     log.info("sent %s records to %s", f"{sent:,}", " and ".join(names))
