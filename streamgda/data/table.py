@@ -162,17 +162,25 @@ def encode(column: Any) -> Coded:
     if isinstance(column, Coded):
         return column
     if hasattr(column, "to_physical"):
-        import polars as pl
-
-        values = column.drop_nulls().unique(maintain_order=True)
-        codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(MISSING)
-        return Coded(codes.to_numpy(), values.to_list())
+        return _encode_polars(column)
     if isinstance(column, np.ndarray) and column.dtype != object:
         values, codes = np.unique(column, return_inverse=True)
         return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
     positions: dict[Any, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(positions.__getitem__, column), np.int64, len(column))
     return Coded(codes, [*positions])
+
+
+def _encode_polars(column: Any) -> Coded:
+    import polars as pl
+
+    for part in (column.head(1024), column):  # most often, all values are near the start
+        values = (part.drop_nulls() if part.has_nulls() else part).unique(maintain_order=True)
+        codes = column.cast(pl.Enum(values), strict=False).to_physical()
+        if codes.null_count() == column.null_count():
+            break
+    codes = codes.cast(pl.Int32).fill_null(MISSING) if codes.has_nulls() else codes
+    return Coded(codes.to_numpy().astype(np.int32, copy=False), values.to_list())
 
 
 def convert(raw_column: RawColumn, read: Callable[[Any], Any]) -> tuple[Coded, Reasons]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from streamgda.errors import ModelFileError
-from streamgda.kernels.mixing import CLEAR_LEAD
 from streamgda.kernels.runtime.library import load_kernels
 from streamgda.models.adaptive import AdaptiveGDA
 from streamgda.models.base import Model
@@ -51,11 +50,8 @@ def _restore(state: ModelState, document: storage.Document) -> None:
         if document.members:
             storage.read_arrays(document.arrays, views)
             storage.check_components(state)
-            return
-        arrays = version_1.renamed(document.arrays, gaussians)
-        storage.read_arrays(arrays, version_1.old_views(views))
-        views["mix.lead"][...] = 2 * CLEAR_LEAD  # it had only the recent weights
-        version_1.estimate_ranges(views, gaussians[0].memory)
+        else:
+            version_1.read_arrays(document.arrays, views, gaussians)
 
     growth.restore(state, names, fill, document.notes)
 

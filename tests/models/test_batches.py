@@ -302,3 +302,16 @@ def test_text_columns_of_every_type_are_read_alike(declared):
         assert model.category_probabilities == reference.category_probabilities
     with pytest.raises(BadValueError, match="label is None"):
         NaiveBayes().learn_many(frames[0], text)
+
+
+def test_a_polars_value_that_first_comes_late_is_kept():
+    values, model = ["a", None] * 1000 + ["late", "b"], NaiveBayes()
+    model.learn_many(pl.DataFrame({"c": values}), pl.Series([value or "-" for value in values]))
+    assert (model.categories, model.classes) == ({"c": ["a", "late", "b"]}, ["a", "-", "late", "b"])
+
+
+@pytest.mark.parametrize("labels", [[1, "a"], [(1, 2), (3,)]])
+def test_labels_of_no_one_type_are_objects_in_polars_and_text_in_arrow(labels):
+    model, columns = taught(LDA(), [{"x": 0}, {"x": 9}], labels), {"x": [9, 0]}
+    assert model.predict_many(pl.DataFrame(columns)).to_list() == labels[::-1]
+    assert model.predict_many(pa.table(columns)).to_pylist() == [*map(str, labels[::-1])]

@@ -1,16 +1,14 @@
-"""Batches in the caller's types: NumPy, and through narwhals pandas, Polars and Arrow."""
+"""Batches in the caller's types: arrays, frames and lists, with their labels and weights."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgda.data.frames import all_numbers, read_frame, read_series
 from streamgda.data.limits import MAX_CLASSES
 from streamgda.data.table import MISSING, Coded, RawColumn, Reasons, Table, cells, encode
 from streamgda.data.values import ValueRule, check_label, check_weight
@@ -18,6 +16,9 @@ from streamgda.errors import BadValueError
 from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.models.core.running import as_kernel_array
 from streamgda.models.core.schema import Schema
+
+if TYPE_CHECKING:
+    from streamgda.data.frames import Frame
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Batch:
     """
 
     def __init__(self, data: Any, schema: Schema) -> None:
-        self._frame: nw.DataFrame[Any] | None = None
+        self._frame: Frame | None = None
         self.width = 0  # of a plain array
         if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
             self.table, reasons = Table.from_rows(data, schema.rule)
@@ -44,12 +45,11 @@ class Batch:
             data, names = given.data, given.names
             if names is None:
                 names, self.width = schema.name_columns(data.shape[1]), data.shape[1]
-            source = data if isinstance(data, np.ndarray) else _as_frame(data)
-            self.table, reasons = _read_columns(source, names, schema.rule)
+            self.table, reasons = _read_renamed(data, names, schema.rule)
         else:
-            self._frame = frame = _as_frame(data)
-            schema.check_not_positional(frame.columns)
-            self.table, reasons = _read_columns(frame, frame.columns, schema.rule)
+            self._frame = frame = _frames().Frame(data)
+            schema.check_not_positional(frame.names)
+            self.table, reasons = frame.read(frame.names, schema.rule)
         _raise_first(reasons)
 
     def checked(self) -> Table:
@@ -57,42 +57,24 @@ class Batch:
         return self.table
 
     def series(self, values: NDArray[Any]) -> Any:
-        frame = self._frame
-        if frame is None:
-            return values
-        if frame.implementation.is_pandas_like():
-            pandas, index = nw.get_native_namespace(frame), frame.to_native().index
-            return pandas.Series(values, index, values.dtype, copy=False)
-        return nw.new_series("", values, backend=frame.implementation).to_native()
+        return self._frame.series(values) if self._frame else values
 
     def matrix(self, values: Floats, columns: Sequence[Hashable]) -> Any:
-        frame = self._frame
-        if frame is None:
-            return values
-        if frame.implementation.is_pandas_like():
-            pandas, index = nw.get_native_namespace(frame), frame.to_native().index
-            names = pandas.Index(columns, tupleize_cols=False)
-            return pandas.DataFrame(values, index=index, columns=names, copy=False)
-        spell = str if len({*map(str, columns)}) == len(columns) else repr
-        named = dict(zip(map(spell, columns), values.T, strict=True))
-        return nw.from_dict(named, backend=frame.implementation).to_native()
+        return self._frame.matrix(values, columns) if self._frame else values
 
     def labels(self, classes: Sequence[Any], best: Integers) -> Any:
         """The classes at those positions, with None at -1."""
-        frame, kinds = self._frame, {*map(type, classes)}
+        kinds, options = {*map(type, classes)}, np.fromiter([*classes, None], object)
         natural = len(kinds) == 1 and isinstance(classes[0], int | float | np.number | np.bool_)
         if natural and not (best < 0).any() and (plain := np.array(classes)).tolist() == [*classes]:
-            return self.series(plain[best])
-        if frame is None or frame.implementation.is_pandas_like():
-            return self.series(np.fromiter([*classes, None], object)[best])
-        dtype = None
-        if len(kinds) > 1 or not kinds <= {str, int, float, bool}:
-            if frame.implementation.is_polars():
-                dtype = nw.Object
-            else:
-                classes = [*map(str, classes)]
-        options = nw.new_series("", [None, *classes], dtype, backend=frame.implementation)
-        return options[best + 1].to_native()
+            options = plain
+        return self._frame.picked(options, best) if self._frame else options[best]
+
+
+def _frames() -> Any:
+    from streamgda.data import frames  # slow to import, and the commands rarely need it
+
+    return frames
 
 
 def _raise_first(reasons: Reasons) -> None:
@@ -112,39 +94,18 @@ def _as_matrix(data: Any) -> NDArray[Any]:
     return matrix
 
 
-def _as_frame(data: Any) -> nw.DataFrame[Any]:
-    try:
-        frame: nw.DataFrame[Any] = nw.from_native(data, eager_only=True)
-    except nw.exceptions.DuplicateError as error:
-        raise BadValueError(f"the batch has two columns of one name: {error}") from None
-    except TypeError:
-        raise BadValueError(
-            f"the batch is a {type(data).__name__}; give a NumPy array, a pandas or Polars "
-            "DataFrame, an Arrow table or a list of dicts"
-        ) from None
-    return frame
-
-
-def _read_columns(
-    source: NDArray[Any] | nw.DataFrame[Any], names: Sequence[Hashable], rule: ValueRule
-) -> tuple[Table, Reasons]:
-    all_measured = (rule.categorical | rule.text).isdisjoint(names)
-    if isinstance(source, np.ndarray):
-        if all_measured and source.dtype.kind in "fiu":
-            return Table.from_numbers(names, rule.blank(source).astype(np.float64, copy=False)), {}
-        return Table.from_columns(dict(zip(names, source.T, strict=True)), len(source), rule)
-    if all_measured and not rule.missing and (numbers := all_numbers(source)) is not None:
-        return Table.from_numbers(names, numbers), {}
-    renamed = dict(zip(source.columns, names, strict=True))
-    columns = {renamed[name]: column for name, column in read_frame(source).items()}
-    return Table.from_columns(columns, len(source), rule)
+def _read_renamed(data: Any, names: Sequence[Hashable], rule: ValueRule) -> tuple[Table, Reasons]:
+    if not isinstance(data, np.ndarray):
+        read: tuple[Table, Reasons] = _frames().Frame(data).read(names, rule)
+        return read
+    if data.dtype.kind in "fiu" and (rule.categorical | rule.text).isdisjoint(names):
+        return Table.from_numbers(names, rule.blank(data).astype(np.float64, copy=False)), {}
+    return Table.from_columns(dict(zip(names, data.T, strict=True)), len(data), rule)
 
 
 def _one_for_each_row(data: Any, size: int, what: str) -> RawColumn:
     """An array is numeric."""
-    plain = isinstance(data, np.ndarray | list)
-    series = data if plain else nw.from_native(data, series_only=True, pass_through=True)
-    values: Any = read_series(series) if isinstance(series, nw.Series) else data
+    values: Any = data if isinstance(data, np.ndarray | list) else _frames().read_if_series(data)
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise BadValueError(f"the {what} have the shape {values.shape}; give one for each row")

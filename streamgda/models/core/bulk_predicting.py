@@ -40,7 +40,9 @@ def predict(state: ModelState, batch: Batch, wanted: int) -> tuple[list[Any], ND
     answers, left = _by_tile(state, table.numbers, slots, wanted)
     if left:  # rows with gaps, wild values, numbers out of range or ties
         rows = np.flatnonzero(answers < 0 if wanted == LABELS else np.isnan(answers[:, 0]))
-        answers[rows] = by_row(batch.checked().take(rows))
+        if (part := table.take(rows)).out_of_range():
+            batch.checked()  # names the row
+        answers[rows] = by_row(part)
     return classes, answers
 
 
@@ -72,6 +74,7 @@ def _by_tile(
         TILE_CELLS // (width + classes), 128 if by_column else 64 if model_cells > 2**16 else 32
     )
     strips = max(math.ceil(min(rows, size) / STRIP), 1)
+    shares = size * (model_cells + 16 * (width + 2 * classes)) // THREAD_WORK
 
     def predict_part(start: int, stop: int) -> int:
         scratch = aligned(width + classes + 2, strips * STRIP)
@@ -90,10 +93,9 @@ def _by_tile(
             tops=scratch[-2],
             totals=scratch[-1],
         )
-        return predict_tiles(state.arena, tile, start, stop, release_gil=size > 4096 or parts > 1)
+        return predict_tiles(state.arena, tile, start, stop, release_gil=shares > 0)
 
-    parts = size * (model_cells + 16 * (width + 2 * classes)) // THREAD_WORK
-    if parts > 1 and (parts := min(parts, _threads())) > 1:
+    if shares > 1 and (parts := min(shares, _threads())) > 1:
         bounds = [size * part // parts for part in range(parts + 1)]
         with ThreadPoolExecutor(parts) as pool:
             left = sum(pool.map(predict_part, bounds, bounds[1:]))

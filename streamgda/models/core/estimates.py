@@ -10,8 +10,13 @@ import numpy as np
 from streamgda.data.values import Category
 from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.state import DIAGONAL, POOLED
-from streamgda.models.core.merging import symmetric
 from streamgda.models.core.state import ModelState
+
+
+def symmetric(matrix: Floats) -> Floats:
+    """The whole of a matrix of which kernels keep up only the lower triangle."""
+    cells = matrix[:, : len(matrix)]  # its rows may be padded
+    return np.where(np.tri(len(cells), dtype=bool), cells, cells.T)
 
 
 def numeric_columns(state: ModelState) -> Integers:

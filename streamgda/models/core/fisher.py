@@ -11,8 +11,7 @@ from streamgda.kernels import upkeep
 from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.steps import PROBABILITIES
 from streamgda.models.core import running
-from streamgda.models.core.estimates import numeric_columns
-from streamgda.models.core.merging import symmetric
+from streamgda.models.core.estimates import numeric_columns, symmetric
 from streamgda.models.core.state import ModelState
 
 

@@ -12,46 +12,8 @@ from streamgda.kernels.runtime.language import Floats, Integers
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import LEVELS, Gaussian, Memory, Moments, Statistics
 from streamgda.models.core import growth, mix_merging
-from streamgda.models.core.running import as_kernel_array
+from streamgda.models.core.estimates import symmetric
 from streamgda.models.core.state import ModelState
-
-
-def symmetric(matrix: Floats) -> Floats:
-    """The whole of a matrix of which kernels keep up only the lower triangle."""
-    cells = matrix[:, : len(matrix)]  # its rows may be padded
-    return np.where(np.tri(len(cells), dtype=bool), cells, cells.T)
-
-
-def join_moments(moments: Moments, classes: Integers, weight: Floats, *cells: Floats) -> Floats:
-    """Add counts, means and sums of squares. Returns what `join_owed` takes."""
-    count, mean, squares = (as_kernel_array(part, np.float64) for part in cells)
-    owed, rest = np.empty(mean.shape), {"count": count, "mean": mean, "squares": squares}
-    classes = as_kernel_array(classes, np.int64)
-    upkeep.join_part(
-        moments, AddressTable(upkeep.Part, classes=classes, weight=weight, owed=owed, **rest)
-    )
-    return owed
-
-
-def join_owed(member: Gaussian, classes: Integers, owed: Floats) -> None:
-    """Add the scatter that lies between two means of a class."""
-    size = owed.shape[1]
-    if len(member.pooled) and owed.any():
-        member.pooled[0, :size, :size] += owed.T @ owed
-    for k, vector in zip(classes, owed, strict=True) if len(member.own) else ():
-        if vector.any():
-            member.own[k, :size, :size] += np.outer(vector, vector)
-
-
-def as_slice(slots: Integers) -> slice | Integers:
-    """An index of those slots: a slice where that will do, since it is far quicker."""
-    return slice(len(slots)) if slots.tolist() == [*range(len(slots))] else slots
-
-
-def square(slots: Integers) -> Any:
-    """The index of those rows and columns."""
-    index = as_slice(slots)
-    return (index, index) if isinstance(index, slice) else np.ix_(slots, slots)
 
 
 class Match(NamedTuple):
@@ -63,7 +25,7 @@ class Match(NamedTuple):
     @classmethod
     def of(cls, slots: Mapping[Any, int], names: Sequence[Hashable]) -> Match:
         pairs = [(slots[name], other) for other, name in enumerate(names) if name in slots]
-        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T)
+        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T.copy())
 
 
 class Matches(NamedTuple):
@@ -107,8 +69,7 @@ def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
         _join_tallies(memory, added, matches)
         for member, partner in zip(statistics.gaussians, other.gaussians, strict=True):
             if member.memory_index == index:
-                _join_scatter(member, partner, matches.classes, cells)
-                join_owed(member, matches.classes.ours, owed)
+                _join_scatter(member, partner, matches.classes, cells, owed)
     statistics.samples += other.samples
     statistics.factors.closed |= other.factors.closed
     if ours.recipe.voters:
@@ -163,34 +124,35 @@ def _exchange_rate(ours: Memory, theirs: Memory, half_life: float, clock: str = 
 def _join_memory(
     statistics: Statistics, ours: Memory, theirs: Memory, classes: Match, cells: Match
 ) -> Floats:
+    """Returns, by class, the vector whose outer product the scatter gains from the means' gap."""
     size, factors = ours.sample.features, statistics.factors
     levels = np.flatnonzero(factors.source[:size] < 0) if ours.has_factors else np.empty(0, int)
+    owners = statistics.categories.feature_of[-1 - factors.source[levels]]
 
-    def aligned(moments: Moments, half_life: float) -> tuple[Floats, ...]:
-        factor = _exchange_rate(ours, theirs, half_life)
-        weight = factor * moments.weight[classes.theirs]
-        count, mean, squares = np.zeros((3, len(weight), size))
+    def join(target: Moments, source: Moments, rate: float) -> tuple[Floats, Floats, Floats]:
+        weight, index = rate * source.weight[classes.theirs], np.ix_(classes.theirs, cells.theirs)
+        count, mean, squares, owed = np.zeros((4, len(weight), size))
         if statistics.sparse:
             count += weight[:, None]
             count[:, levels] = 0
-        index = np.ix_(classes.theirs, cells.theirs)
-        count[:, cells.ours] = factor * moments.count[index]
-        mean[:, cells.ours] = moments.mean[index]
-        squares[:, cells.ours] = factor * moments.squares[index]
-        if len(levels):  # a level that they never saw was zero wherever they had its factor
-            owners = statistics.categories.feature_of[-1 - factors.source[levels]]
-            for f in np.unique(owners):
-                siblings = levels[owners == f]
-                count[:, siblings] = count[:, siblings].max(axis=1, keepdims=True)
-        return weight, count, mean, squares
+        count[:, cells.ours] = rate * source.count[index]
+        mean[:, cells.ours] = source.mean[index]
+        squares[:, cells.ours] = rate * source.squares[index]
+        for f in np.unique(owners):  # a level they never saw was zero wherever they had its factor
+            siblings = levels[owners == f]
+            count[:, siblings] = count[:, siblings].max(axis=1, keepdims=True)
+        part = {"weight": weight, "count": count, "mean": mean, "squares": squares, "owed": owed}
+        upkeep.join_part(target, AddressTable(upkeep.Part, classes=classes.ours, **part))
+        return weight, count, owed
 
     if ours.half_life < np.inf:
-        join_moments(ours.lasting, classes.ours, *aligned(theirs.lasting, ours.lasting_half_life))
-    weight, count, *rest = aligned(theirs.recent, ours.half_life)
-    lost = _exchange_rate(ours, theirs, ours.half_life) * theirs.lost[classes.theirs]
-    owed = join_moments(ours.recent, classes.ours, weight, count, *rest)
+        join(ours.lasting, theirs.lasting, _exchange_rate(ours, theirs, ours.lasting_half_life))
+    rate = _exchange_rate(ours, theirs, ours.half_life)
+    weight, count, owed = join(ours.recent, theirs.recent, rate)
     share = weight / ours.recent.weight[classes.ours]
-    ours.lost[classes.ours] += (lost - ours.lost[classes.ours]) * share
+    ours.lost[classes.ours] += (
+        rate * theirs.lost[classes.theirs] - ours.lost[classes.ours]
+    ) * share
     ours.uneven |= theirs.uneven | bool((count != weight[:, None]).any())
     return owed
 
@@ -203,12 +165,23 @@ def _join_tallies(ours: Memory, theirs: Memory, matches: Matches) -> None:
             getattr(ours, name)[np.ix_(rows.ours, classes.ours)] += factor * added
 
 
-def _join_scatter(ours: Gaussian, theirs: Gaussian, classes: Match, cells: Match) -> None:
-    factor = _exchange_rate(ours.memory, theirs.memory, ours.memory.half_life)
-    into, out_of = square(cells.ours), square(cells.theirs)
-    pairs = [
-        (ours.own[k], theirs.own[other]) for k, other in zip(*classes, strict=True) if len(ours.own)
-    ]
-    for matrix, added in (*pairs, *zip(ours.pooled, theirs.pooled, strict=True)):
-        in_order = isinstance(into[0], slice) and isinstance(out_of[0], slice)
-        matrix[into] += factor * (added if in_order else symmetric(added))[out_of]
+def _join_scatter(
+    ours: Gaussian, theirs: Gaussian, classes: Match, cells: Match, owed: Floats
+) -> None:
+    rate, size = _exchange_rate(ours.memory, theirs.memory, ours.memory.half_life), owed.shape[1]
+    shared = len(cells.ours)
+    in_order = (np.array(cells) == np.arange(shared)).all()  # then slices do, and are far quicker
+
+    def add(matrix: Floats, added: Floats, gaps: Floats) -> None:
+        if in_order:
+            matrix[:shared, :shared] += rate * added[:shared, :shared]
+        else:
+            moved = symmetric(added)[np.ix_(cells.theirs, cells.theirs)]
+            matrix[np.ix_(cells.ours, cells.ours)] += rate * moved
+        if gaps.any():
+            matrix[:size, :size] += gaps.T @ gaps
+
+    if len(ours.pooled):
+        add(ours.pooled[0], theirs.pooled[0], owed)
+    for k, other, gap in zip(*classes, owed, strict=True) if len(ours.own) else ():
+        add(ours.own[k], theirs.own[other], gap[None])

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgda.kernels.mixing import CLEAR_LEAD
 from streamgda.kernels.ranges import MATURE
 from streamgda.kernels.state import DIAGONAL, LEVELS, PER_CLASS, POOLED
-from streamgda.models.core import growth
+from streamgda.models.core import growth, storage
 from streamgda.models.core.members import GaussianRecipe, LatestLabels, voters_of
 from streamgda.models.core.state import Contents, ModelState
 
@@ -23,10 +24,25 @@ ADAPTIVE: tuple[GaussianRecipe | LatestLabels, ...] = (
     GaussianRecipe("lda-10", POOLED, 0.1, half_life=10.0, tails=8.0),
     LatestLabels(),
 )
+_ADDED: tuple[str, ...] = ("mixture", "bins", "ranges", "factors", "mix.lasting", "mix.settled")
+_ADDED += ("mix.lead", "mix.changes", "mix.chance_changes")
 _DEVIATIONS = 8
 
 
-def renamed(arrays: dict[str, Any], gaussians: Sequence[GaussianRecipe]) -> dict[str, Any]:
+def read_arrays(
+    arrays: dict[str, Any], views: dict[str, NDArray[Any]], gaussians: Sequence[GaussianRecipe]
+) -> None:
+    """Fill an empty model's statistics. What format 1 had no cells for stays empty."""
+    found = _renamed(arrays, gaussians)
+    old = {name: view for name, view in views.items() if not name.startswith(_ADDED)}
+    for name in ("mix.recent.weights", "mix.recent.curvature", "mix.recent.pull"):
+        old[name] = old[name][(slice(len(ADAPTIVE)),) * old[name].ndim]
+    storage.read_arrays(found, old)
+    views["mix.lead"][...] = 2 * CLEAR_LEAD  # it had only the recent weights
+    _estimate_ranges(views, gaussians[0].memory)
+
+
+def _renamed(arrays: dict[str, Any], gaussians: Sequence[GaussianRecipe]) -> dict[str, Any]:
     """Format 1 numbered its members and memories."""
     memories = dict.fromkeys(member.memory for member in gaussians)
     owners = {f"memory{n}": name for n, name in enumerate(memories)} | {"core": "mix"}
@@ -39,26 +55,7 @@ def renamed(arrays: dict[str, Any], gaussians: Sequence[GaussianRecipe]) -> dict
     return found
 
 
-def old_views(views: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """Those that format 1 has cells for."""
-    added = (
-        "mixture",
-        "bins",
-        "ranges",
-        "factors",
-        "mix.lasting",
-        "mix.settled",
-        "mix.lead",
-        "mix.changes",
-        "mix.chance_changes",
-    )
-    old = {name: view for name, view in views.items() if not name.startswith(added)}
-    for name in ("mix.recent.weights", "mix.recent.curvature", "mix.recent.pull"):
-        old[name] = old[name][(slice(len(ADAPTIVE)),) * old[name].ndim]
-    return old
-
-
-def estimate_ranges(views: dict[str, NDArray[Any]], memory: str) -> None:
+def _estimate_ranges(views: dict[str, NDArray[Any]], memory: str) -> None:
     """No value lay further from its class's mean than the root of the sum of squares."""
     count, mean, squares = (
         views[f"{memory}.recent.{part}"] for part in ("count", "mean", "squares")
