@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ class Steps:
     def take(self, chosen: NDArray[Any] | slice) -> Steps:
         rest = self.labels[chosen], self.weights[chosen], self.classes, self.votes
         return Steps(self.rows[chosen], self.predict[chosen], *rest)
+
+    def without_labels(self, chosen: slice | list[int] = slice(None)) -> Steps:
+        labels = self.labels.copy()
+        labels[chosen] = NO_LABEL
+        return replace(self, labels=labels)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamgda.data.limits import MAX_CLASSES, MAX_FEATURES
-from streamgda.data.steps import NO_LABEL, Steps
-from streamgda.data.table import Table
-from streamgda.errors import LimitError, StreamGDAError
+from streamgda.data.steps import NO_LABEL
+from streamgda.errors import LimitError
 from streamgda.events.documents import listed
 from streamgda.events.events import SAMPLE, Events, Problem, presence
-from streamgda.models.base import Model
 
 SETTLED = 20  # samples after which a stream has shown its features; labels that fill a class
 NOT_A_CLASS = "not_a_class"
@@ -192,24 +190,6 @@ class Guard:
             f"{len(numbers):,} different numbers from {numbers[0]} to {numbers[-1]}. Group "
             "them into ranges, or if each is a class, name the target in --categorical.",
         )
-
-
-def unfit_steps(model: Model, table: Table, steps: Steps) -> dict[int, StreamGDAError]:
-    """The steps that the model cannot learn after those before them, and why."""
-    taken, errors = np.zeros(len(steps.rows), bool), {}
-    parts = [np.flatnonzero(steps.labels != NO_LABEL)]
-    while parts:
-        part = parts.pop()
-        taken[part] = True
-        try:
-            model.check(table, steps.take(taken))
-        except StreamGDAError as error:
-            taken[part] = False
-            if len(part) > 1:
-                parts += np.array_split(part, 2)[::-1]
-            else:
-                errors[int(part[0])] = error
-    return errors
 
 
 def _novelties(

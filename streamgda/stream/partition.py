@@ -81,6 +81,7 @@ class Partition:
     counters: Counters = field(default_factory=Counters)
     version: int = 0  # the stream-wide count of learnt samples that its models have aged to
     clocks: tuple[Clock, Clock] = field(default_factory=_clocks)  # of samples and of labels
+    ended: int = 0  # waits that have ended in this turn of the join
     waiting: Waiting = field(default_factory=Waiting)
     load_monitor: Callable[[], Monitor] = Monitor
 
@@ -150,6 +151,7 @@ class Partition:
                 counters=self.counters,
                 version=self.version,
                 clocks=self.clocks,
+                ended=self.ended,
             )
         )
 
@@ -177,6 +179,7 @@ class Partition:
             counters=stored.counters,
             version=stored.version,
             clocks=stored.clocks,
+            ended=stored.ended,
         )
 
 
@@ -216,6 +219,7 @@ class _Stored(msgspec.Struct, rename={"guard": "gate", "version": "clock"}):
     monitor: bytes = b""
     layout: PackedLayout = msgspec.field(default_factory=dict)
     clocks: tuple[Clock, Clock] = msgspec.field(default_factory=_clocks)
+    ended: int = 0
 
 
 def _load_scores(stored: dict[str, Any], classes: Sequence[Hashable]) -> dict[str, Score]:

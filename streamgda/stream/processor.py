@@ -24,11 +24,12 @@ from streamgda.events.fields import Fields
 from streamgda.models.base import Model
 from streamgda.stream.admission import admit
 from streamgda.stream.baselines import BASELINES
+from streamgda.stream.capacity import run_what_fits
 from streamgda.stream.diagnosis import Diagnosis
 from streamgda.stream.drift.monitor import Traffic
-from streamgda.stream.guard import NOT_A_CLASS, Policy, unfit_steps
+from streamgda.stream.guard import NOT_A_CLASS, Policy
 from streamgda.stream.labels.delay import Delay
-from streamgda.stream.labels.packing import layout_of, recall
+from streamgda.stream.labels.packing import fill, layout_of, recall
 from streamgda.stream.labels.planner import Planner
 from streamgda.stream.partition import Classes, Partition, merge_parts, stream_version
 from streamgda.stream.results import Reject, Result
@@ -237,7 +238,7 @@ class Processor:
         Return those as each model gave them, and the steps that a model had no room for.
         """
         if not self.learn:
-            steps = _without_labels(steps, slice(None))
+            steps = steps.without_labels()
         if learned := int(np.count_nonzero(steps.labels != NO_LABEL)):
             partition.age_to(self.version)
         answers: dict[str, Predictions] = {}
@@ -246,36 +247,29 @@ class Processor:
             known, part, started = predictions[name], partition.models[name], perf_counter()
             own = replace(steps, votes=known.votes) if known.votes.size else steps
             if model is part:
-                answer, problems = self._fit(name, part, table, own)
+                answer, errors = self._learn(part, table, own)
             else:
                 try:
                     answer = model.run(table, own)
                 except StreamGDAError:  # a merge can be full where no part is, until it is replaced
-                    answer = model.run(table, _without_labels(own, slice(None)))
+                    answer = model.run(table, own.without_labels())
             self.seconds[name] += perf_counter() - started
             answers[name] = answer.take(slice(new))
-            _fill(known, answers[name], partition.classes.number(answer.classes))
-            if model is not part:
+            fill(known, answers[name], partition.classes.number(answer.classes))
+            if model is not part:  # only now, since its members are judged by the votes just filled
                 learning = replace(own, predict=np.zeros_like(own.predict))
-                problems = self._fit(name, part, table, learning)[1] if learned else {}
+                errors = self._learn(part, table, learning)[1] if learned else {}
             if len(answers) == 1:
-                partition.counters.learned += learned - len(problems)
-            unfit |= problems
+                partition.counters.learned += learned - len(errors)
+            unfit |= {n: Problem("not_learnt", f"{name}: {why}") for n, why in errors.items()}
         if learned:
             partition.version = self.version = partition.version + learned
         return answers, unfit
 
-    def _fit(
-        self, name: str, model: Model, table: Table, steps: Steps
-    ) -> tuple[Predictions, dict[int, Problem]]:
-        try:
-            return model.run(table, steps), {}
-        except StreamGDAError:
-            if not self.live:
-                raise
-        errors = unfit_steps(model, table, steps)
-        problems = {n: Problem("not_learnt", f"{name}: {error}") for n, error in errors.items()}
-        return model.run(table, _without_labels(steps, list(errors))), problems
+    def _learn(
+        self, model: Model, table: Table, steps: Steps
+    ) -> tuple[Predictions, dict[int, StreamGDAError]]:
+        return run_what_fits(model, table, steps) if self.live else (model.run(table, steps), {})
 
 
 def _priors(model: Model) -> Mapping[Hashable, float]:
@@ -291,23 +285,6 @@ def _rejects(
         (n, Reject(events.position(n), *why, records and records[n])) for n, why in problems.items()
     ]
     return [reject for _, reject in sorted(unmatched + own, key=lambda pair: pair[0])]
-
-
-def _without_labels(steps: Steps, chosen: slice | list[int]) -> Steps:
-    labels = steps.labels.copy()
-    labels[chosen] = NO_LABEL
-    return replace(steps, labels=labels)
-
-
-def _fill(blank: Predictions, answer: Predictions, numbers: list[int]) -> None:
-    """Write an answer into the first rows. `numbers` are its classes among the partition's."""
-    new = len(answer.best)
-    in_order = numbers == list(range(len(numbers)))  # as a rule, and far quicker
-    columns = slice(len(numbers)) if in_order else numbers
-    blank.best[:new] = answer.best if in_order else np.append(numbers, NO_LABEL)[answer.best]
-    blank.probabilities[:new, columns] = answer.probabilities
-    if answer.votes.size:
-        blank.votes[:new, :, columns] = answer.votes
 
 
 def _score(

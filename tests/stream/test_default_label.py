@@ -178,14 +178,17 @@ def test_a_column_that_starts_as_the_default_may_change_while_its_row_waits():
     assert (done.model.means["fraud"][-1], done.counters.updates) == (20, 2)
 
 
-def test_waits_that_end_together_are_learnt_in_batches_of_bounded_size(monkeypatch):
-    monkeypatch.setattr("streamgda.stream.labels.planner.MAX_RECALLED_CELLS", 0)
-    stream = [record({"u": n}, n, 0) for n in range(500)] + [record({"label": "fraud"}, 7, 0)]
-    later = records(record({"u": 0}, f"later {n}", 10**9) for n in range(30))
-    done = run(stream, rules=FINE).feed(later)
-    assert done.counters.learned == 30
-    assert max(len(result.table) for result in done.processor.flush(done.partition)) < 100
-    assert done.model.counts == {"fine": 499, "fraud": 1}
+@pytest.mark.parametrize("size", [1, 50, 5000])
+def test_waits_that_end_together_are_learnt_in_turns_of_bounded_size(monkeypatch, size):
+    monkeypatch.setattr("streamgda.stream.labels.join.MAX_RECALLED_CELLS", 0)
+    stream = [record({"u": n}, n, 0) for n in range(2000)] + [record({"label": "fraud"}, 7, 0)]
+    later = records(record({"u": 0}, f"later {n}", 10**9) for n in range(100))
+    done, journal = run(stream, rules=FINE), []
+    for begin in range(0, 100, size):
+        restarted(done.feed(later[begin : begin + size]), journal)
+    assert done.versions[2000:] == [0] * 10 + [512] * 38 + [1024] * 52
+    assert max(len(result.table) for result in done.processor.flush(done.partition)) == 512
+    assert done.model.counts == {"fine": 1999, "fraud": 1}
 
 
 def test_records_without_timestamps_wait_by_their_time_field():

@@ -9,11 +9,16 @@ import msgspec
 from streamgda.data.steps import NO_LABEL
 from streamgda.events.blocks import Record
 from streamgda.events.events import Position, Problem
-from streamgda.stream.counters import Counters
 from streamgda.stream.labels import waiting as limits
-from streamgda.stream.labels.waiting import JoinEntry, Waiting
+from streamgda.stream.labels.waiting import JoinEntry
+from streamgda.stream.partition import Partition
 from streamgda.stream.results import Reject
 from streamgda.stream.rules import Rules
+
+# Samples that are learnt together are unpacked together. So with a default label, only so many
+# cells' worth of waits end in one turn, which is a fixed number of records.
+MAX_RECALLED_CELLS = 2**23
+TURN = 256
 
 _DOUBTED = "\0doubted"  # the id under which a sample in doubt waits, and its record is held
 _OWN_LABEL = "\0labelled "  # begins the id under which a labelled sample waits
@@ -34,10 +39,12 @@ class Join:
     soon that came. Otherwise the classes whose labels come first would seem commoner than they are.
     """
 
-    def __init__(self, waiting: Waiting, counters: Counters, rules: Rules, default: int) -> None:
-        self.waiting, self._counters = waiting, counters
+    def __init__(self, partition: Partition, rules: Rules, default: int) -> None:
+        self._partition = partition
+        self.waiting, self._counters = partition.waiting, partition.counters
+        self._quota = max(2 * TURN, MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
         self._default, self._most = default, rules.max_waiting
-        self._room = waiting.room()
+        self._room = self.waiting.room()
         self.wait = 1000 * rules.max_wait
         self.row = 0  # of the event at hand
         self.now = -1
@@ -155,18 +162,26 @@ class Join:
         if partition != sample.partition and None not in (partition, sample.partition):
             self._counters.joined_across += 1
 
-    def expire(self, most: int) -> None:
-        """End the waits that are over by now, until `most` samples are to be learnt."""
-        limit, waiting = self.now - self.wait, self.waiting
-        while len(self.joined) < most and (ended := waiting.samples.pop_before(limit)):
+    def begin_turn(self) -> None:
+        self._partition.ended = 0
+
+    def expire(self) -> None:
+        """End the waits that are over by now."""
+        limit, waiting, partition = self.now - self.wait, self.waiting, self._partition
+        counts = self._default != NO_LABEL
+        while not (counts and partition.ended >= self._quota):
+            if not (ended := waiting.samples.pop_before(limit)):
+                break
+            partition.ended += counts
             self._end_wait(*ended)
         while waiting.labels.entries and (ended := waiting.labels.pop_before(limit)):
             self._unmatched(*ended, "unseen")
 
-    def finish(self, most: int, ends_waits: bool) -> None:
+    def finish(self, ends_waits: bool) -> None:
         """At the end of a stream, no label's sample can come any more."""
-        self.expire(most)
-        while ends_waits and self.waiting.samples and len(self.joined) < most:
+        self.begin_turn()
+        self.expire()
+        while ends_waits and self.waiting.samples and len(self.joined) < self._quota:
             self._end_wait(*self.waiting.samples.pop_oldest())
         while self.waiting.labels:
             self._unmatched(*self.waiting.labels.pop_oldest(), "unseen")

@@ -75,6 +75,17 @@ def recall(
     return predictions
 
 
+def fill(blank: Predictions, answer: Predictions, numbers: list[int]) -> None:
+    """Write an answer into the first rows. `numbers` are its classes among the partition's."""
+    new = len(answer.best)
+    in_order = numbers == list(range(len(numbers)))  # as a rule, and far quicker
+    columns = slice(len(numbers)) if in_order else numbers
+    blank.best[:new] = answer.best if in_order else np.append(numbers, NO_LABEL)[answer.best]
+    blank.probabilities[:new, columns] = answer.probabilities
+    if answer.votes.size:
+        blank.votes[:new, :, columns] = answer.votes
+
+
 def repack(packed: Packed, old: PackedLayout, new: PackedLayout) -> Packed:
     """The same predictions for other models. One that was not there has predicted nothing."""
     classes = (packed.shape[1] - len(old)) // sum(old.values())

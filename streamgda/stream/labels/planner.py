@@ -31,13 +31,10 @@ from streamgda.events.events import (
 )
 from streamgda.stream.guard import Rulings
 from streamgda.stream.labels import packing
-from streamgda.stream.labels.join import Join
+from streamgda.stream.labels.join import TURN, Join
 from streamgda.stream.labels.waiting import JoinEntry
 from streamgda.stream.partition import Partition
 from streamgda.stream.rules import Rules
-
-# Of the samples whose wait ends in one batch. Any others wait for the next.
-MAX_RECALLED_CELLS = 2**23
 
 _encode = msgspec.msgpack.Encoder().encode
 _parts = attrgetter(*Record.__struct_fields__)  # a client's own records have the same attributes
@@ -54,14 +51,12 @@ class Planner:
     ) -> None:
         self._events, self._partition, self._decoder = events, partition, decoder
         self._waiting, self._default = partition.waiting, default
-        self.join = Join(partition.waiting, partition.counters, rules, default)
-        self._most = max(len(events), 1, MAX_RECALLED_CELLS // (len(partition.guard.features) + 64))
+        self.join = Join(partition, rules, default)
         self._fresh: dict[int, JoinEntry] = {}  # by row, this batch's samples that may wait
         self._due: dict[int, list[Callable[[], None]]] = defaultdict(list)  # before a row's event
         # By row: its number on the clock of its kind, and whether its timestamp is in doubt.
         self._serials, self._behind = np.zeros(len(events), np.int64), np.zeros(len(events), bool)
-        timed = events.times is not None and (events.records is not None or default != NO_LABEL)
-        self._stamps: Any = events.times if timed else np.full(len(events), -1)
+        self._stamps = np.full(len(events), -1) if events.times is None else events.times
 
     def match(self, rulings: Rulings, last: bool) -> None:
         """Take the events through the join."""
@@ -82,7 +77,7 @@ class Planner:
             for action in self._due[len(events)]:
                 action()
             # Without timestamps, a default label would never be given.
-            join.finish(self._most, ends_waits=self._default != NO_LABEL and clock.is_stopped)
+            join.finish(ends_waits=self._default != NO_LABEL and clock.is_stopped)
 
     def missed_any(self) -> bool:
         """Whether, in a stream with no joins, a labelled sample has the id of one that waits."""
@@ -104,7 +99,7 @@ class Planner:
             if ticks:
                 for action in self._due.get(row, ()):
                     action()
-                join.expire(self._most)
+                join.expire()
             if kind == LABEL:
                 source = records[row].partition if records else None
                 if key and not join.join_at_once(key, label, weight, source):
@@ -128,13 +123,10 @@ class Planner:
 
     def _advance_clocks(self) -> NDArray[np.int64]:
         """The time at each row."""
-        nows, buffers = (
-            np.full(len(self._events), -1),
-            (self._waiting.samples, self._waiting.labels),
-        )
-        for kind, buffer, clock in zip(
-            (SAMPLE, LABEL), buffers, self._partition.clocks, strict=True
-        ):
+        nows = np.full(len(self._events), -1)
+        buffers = self._waiting.samples, self._waiting.labels
+        for kind in (SAMPLE, LABEL):
+            buffer, clock = buffers[kind], self._partition.clocks[kind]
             mine, first = self._events.kinds == kind, clock.count
             rows = mine.nonzero()[0]
             times, behind, corrections = clock.advance(self._stamps[rows], self.join.wait / 10)
@@ -143,6 +135,8 @@ class Planner:
             self.join.now = max(self.join.now, times.item(0))
             for one in corrections:
                 self._due[rows.item(one.shown_by)].append(partial(buffer.correct, one))
+            for row in rows[-first % TURN :: TURN].tolist() if self._default != NO_LABEL else ():
+                self._due[row].append(self.join.begin_turn)
         return nows
 
     def _make_entries(
@@ -160,10 +154,8 @@ class Planner:
             rows = [row for row in rows if keys[row] is not None or row in doubted]
         if rows:
             at, (topics, partitions, offsets) = np.array(rows), self._positions(rows)
-            times, weights = (
-                np.maximum(self._stamps, nows)[at].tolist(),
-                events.weights[at].tolist(),
-            )
+            times = np.maximum(self._stamps, nows)[at].tolist()
+            weights = events.weights[at].tolist()
             data = packing.pack_features(events.table, at, self._decoder.rule.sparse)
             blank = repeat(packing.blank_row(partition.layout, len(partition.classes.labels)))
             clocked = self._serials[at].tolist(), repeat(None), self._behind[at].tolist()
