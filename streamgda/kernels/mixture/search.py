@@ -94,22 +94,24 @@ def _part(term: Term, i: int) -> np.float32:
 @kernel
 def _select(mixture: Mixture, size: int, base: np.float32) -> None:
     """Rank the nearest of each group. Unlike a heap, this has no branch to mispredict."""
-    keys, distances, nearest = mixture.keys, mixture.distances, mixture.nearest
+    keys, ranks, distances, nearest = mixture.keys, mixture.ranks, mixture.distances, mixture.nearest
     index_bits = GROUPS - 1
     while index_bits < size - 1:
         index_bits = 2 * index_bits + 1
     for g in range(GROUPS):
-        keys[g] = 2**31 - 1
+        keys[g], ranks[g] = 2**31 - 1, 0
     for start in range(0, size, GROUPS):
         for g in range(min(GROUPS, size - start)):
             # Positive floats sort as their bits do, and the last bits can carry the index.
             bits = np.float32(distances[start + g] - base).view(np.int32)
             keys[g] = min(keys[g], np.int32(bits & ~index_bits | start + g))
+    for other in range(0, GROUPS, 4):
+        p, q, r, s = keys[other], keys[other + 1], keys[other + 2], keys[other + 3]
+        for g in range(GROUPS):
+            key = keys[g]
+            ranks[g] += np.int32(p < key) + np.int32(q < key) + np.int32(r < key) + np.int32(s < key)
     for g in range(min(GROUPS, size)):
-        rank = np.int32(0)
-        for other in range(GROUPS):
-            rank = np.int32(rank + (keys[other] < keys[g]))
-        nearest[rank] = keys[g] & index_bits
+        nearest[ranks[g]] = keys[g] & index_bits
     mixture.found = found = min(size, NEIGHBOURS)
     softening = SOFTENING * (distances[nearest[max(found - 1, 0)]] - base) + 1e-30
     for a in range(found):

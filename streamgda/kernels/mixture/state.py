@@ -58,6 +58,7 @@ class Mixture(Struct):
     shares: Floats = array("g", keep="scratch")
     distances: Singles = array("p", np.float32, "scratch")
     keys: NDArray[np.int32] = array("g", np.int32, "scratch")
+    ranks: NDArray[np.int32] = array("g", np.int32, "scratch")
     sums: Floats = array("4d", keep="scratch")
 
 

@@ -31,7 +31,7 @@ def check(state: ModelState, names: Names, trim: bool = False) -> tuple[Names, S
         if label not in priors:
             raise BadValueError(f"the label {label!r} is not among the priors, {list(priors)}")
     while True:
-        if state.recipe.has_factors:
+        if state.statistics.factors.kept:
             new.columns = schema.columns_for(new, not state.statistics.factors.closed)
         try:
             return new, _checked_sizes(state, new), notes

@@ -42,7 +42,7 @@ class Names:
 class Schema:
     def __init__(self, rule: ValueRule) -> None:
         self.rule = rule
-        self.names = Names()
+        self.names, self.sizes = Names(), Sizes()
         self.class_slots: dict[Any, int] = {}
         self.numeric: dict[Hashable, int] = {}
         self.categorical: dict[Hashable, int] = {}
@@ -54,12 +54,6 @@ class Schema:
         self._in_order = True  # the features are 0, 1, 2 and so on
         self._named: Hashable | None = None  # a feature that is not a position in a vector
         self._positions = 0
-
-    @property
-    def sizes(self) -> Sizes:
-        names = self.names
-        counts = len(self.categorical), len(names.values), len(names.columns)
-        return Sizes(len(names.classes), len(names.numeric), *counts)
 
     @property
     def vector_size(self) -> int:
@@ -167,6 +161,8 @@ class Schema:
         names.numeric += new.numeric
         names.values += new.values
         names.columns += new.columns
+        counts = len(self.categorical), len(names.values), len(names.columns)
+        self.sizes = Sizes(len(names.classes), len(names.numeric), *counts)
         if declared := [name for name in new.declared if name in self.categorical]:
             names.declared += declared
             self.rule = replace(self.rule, categorical=self.rule.categorical.union(declared))
