@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from streamgda.errors import BadValueError
 from streamgda.kernels.mixing import follows_drift
 from streamgda.kernels.state import PER_CLASS, POOLED
-from streamgda.models.base import Costs, Model, Priors
+from streamgda.models.base import Model, Priors
 from streamgda.models.core import rows, version_1
 from streamgda.models.core.members import (
     BinsRecipe,
@@ -44,6 +45,7 @@ class Forecast(dict[Any, float]):
         return self.answer.classes[self.answer.best] if self else None
 
 
+@dataclass(eq=False, repr=False)
 class AdaptiveGDA(Model):
     """Members that differ in shape and memory, weighed by their recent loss. It needs no tuning.
 
@@ -58,27 +60,9 @@ class AdaptiveGDA(Model):
     """
 
     kind = "adaptive"
-
-    def __init__(
-        self,
-        priors: Priors = None,
-        categorical: Sequence[Hashable] | None = None,
-        sparse: bool = False,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.priors = priors
-        self.categorical = categorical
-        self.sparse = sparse
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
-        super().__init__()
+    priors: Priors = None
+    categorical: Sequence[Hashable] | None = None
+    sparse: bool = False
 
     @classmethod
     def _members(

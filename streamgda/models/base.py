@@ -8,6 +8,7 @@ import functools
 import inspect
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -46,10 +47,21 @@ Priors = Mapping[Any, float] | str | None
 Costs = Mapping[tuple[Any, Any], float] | None
 
 
-class Model(base.Classifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class KeywordSettings:
+    """Those that every model takes, after its own. `LDA` describes them."""
+
+    text: Sequence[Hashable] | None = None
+    missing: Sequence[Any] | None = None
+    outliers: str = "ignore"
+    costs: Costs = None
+    thresholds: Mapping[Any, float] | None = None
+
+
+class Model(KeywordSettings, base.Classifier):
     """A Gaussian classifier that learns from running counts, means and covariances.
 
-    A subclass sets its settings as attributes, calls `super().__init__()`, and supplies `_members`.
+    A subclass is a dataclass of its settings, and supplies `_members`.
     """
 
     kind: ClassVar[str]
@@ -57,7 +69,7 @@ class Model(base.Classifier):
     categorical: Sequence[Hashable] | None
     sparse: bool
 
-    def __init__(self) -> None:
+    def __post_init__(self) -> None:
         self.metadata: dict[str, Any] = {}
         self._state = self._new_state(self.settings, (), exact_codes=True)
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from streamgda.kernels.runtime.language import Floats
 from streamgda.kernels.state import DIAGONAL
-from streamgda.models.base import Costs, Model, Priors
+from streamgda.models.base import Model, Priors
 from streamgda.models.core import estimates
 from streamgda.models.core.members import GaussianRecipe, Member, MixtureRecipe
 
 
+@dataclass(eq=False, repr=False)
 class MDA(Model):
     """Classes of any shape, each covered by as many local components as it needs.
 
@@ -28,31 +30,11 @@ class MDA(Model):
     """
 
     kind = "mda"
-
-    def __init__(
-        self,
-        components: int = 1024,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        sparse: bool = False,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.components = components
-        self.priors = priors
-        self.half_life = half_life
-        self.categorical = categorical
-        self.sparse = sparse
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
-        super().__init__()
+    components: int = 1024
+    priors: Priors = None
+    half_life: float | None = None
+    categorical: Sequence[Hashable] | None = None
+    sparse: bool = False
 
     @classmethod
     def _members(

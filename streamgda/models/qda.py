@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from streamgda.kernels.state import PER_CLASS
-from streamgda.models.base import Costs, Priors
 from streamgda.models.single import SingleModel
 
 
+@dataclass(eq=False, repr=False)
 class QDA(SingleModel):
     """Each class is a Gaussian with a covariance matrix of its own.
 
@@ -32,25 +31,5 @@ class QDA(SingleModel):
 
     kind = "qda"
     _shape = PER_CLASS
-
-    def __init__(
-        self,
-        regularization: float | str = "auto",
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        sparse: bool = False,
-        shrinkage: float = 0.0,
-        tails: float | None = None,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.shrinkage = shrinkage
-        self.tails = tails
-        shared = regularization, alpha, ddof, priors, half_life, categorical, sparse
-        super().__init__(*shared, text, missing, outliers, costs, thresholds)
+    shrinkage: float = 0.0
+    tails: float | None = None

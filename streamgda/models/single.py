@@ -3,46 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from streamgda.kernels.state import POOLED
-from streamgda.models.base import Costs, Model, Priors
+from streamgda.models.base import Model, Priors
 from streamgda.models.core.members import GaussianRecipe, Member
 
 
+@dataclass(eq=False, repr=False)
 class SingleModel(Model):
     """The settings that LDA, QDA and naive Bayes share. `LDA` describes them."""
 
     _shape: ClassVar[int]
-
-    def __init__(
-        self,
-        regularization: float | str = "auto",
-        alpha: float = 1.0,
-        ddof: float = 1,
-        priors: Priors = None,
-        half_life: float | None = None,
-        categorical: Sequence[Hashable] | None = None,
-        sparse: bool = False,
-        text: Sequence[Hashable] | None = None,
-        missing: Sequence[Any] | None = None,
-        outliers: str = "ignore",
-        costs: Costs = None,
-        thresholds: Mapping[Any, float] | None = None,
-    ) -> None:
-        self.regularization = regularization
-        self.alpha = alpha
-        self.ddof = ddof
-        self.priors = priors
-        self.half_life = half_life
-        self.categorical = categorical
-        self.sparse = sparse
-        self.text = text
-        self.missing = missing
-        self.outliers = outliers
-        self.costs = costs
-        self.thresholds = thresholds
-        super().__init__()
+    regularization: float | str = "auto"
+    alpha: float = 1.0
+    ddof: float = 1
+    priors: Priors = None
+    half_life: float | None = None
+    categorical: Sequence[Hashable] | None = None
+    sparse: bool = False
 
     @classmethod
     def _members(
