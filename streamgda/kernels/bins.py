@@ -59,9 +59,10 @@ def learn(
     for k in range(classes):
         error = errors[k]
         bins.bias[k] -= step * error
-        for j in range(features if abs(error) > 0.01 else 0):
-            bins.heights[k, j, cells[j]] -= steps[0, j] * error
-            bins.slopes[k, j] -= steps[1, j] * error
+        if abs(error) > 0.01:
+            for j in range(features):
+                bins.heights[k, j, cells[j]] -= steps[0, j] * error
+                bins.slopes[k, j] -= steps[1, j] * error
     for at in range(categories.features + categories.word_count):
         code = code_at(categories, at)
         if code >= 0:

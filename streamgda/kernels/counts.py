@@ -73,8 +73,9 @@ def weigh_evidence(statistics: Statistics, memory: Memory) -> None:
         memory.priors_fresh = True
     for k in range(memory.classes):
         evidence[k] = log_prior[k]
-    for k in range(memory.classes if statistics.ranges.screened else 0):
-        evidence[k] += statistics.ranges.evidence[k]
+    if statistics.ranges.screened:
+        for k in range(memory.classes):
+            evidence[k] += statistics.ranges.evidence[k]
     if statistics.categories.features:
         _weigh_categories(statistics, memory)
 

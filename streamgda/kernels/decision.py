@@ -11,12 +11,10 @@ from streamgda.kernels.state import Decision
 
 @kernel
 def decide(decision: Decision, scores: Floats, classes: int) -> int:
-    pairs, threshold, chances, gain = (
-        decision.pairs,
-        decision.threshold,
-        decision.chances,
-        decision.gain,
-    )
+    pairs = decision.pairs
+    threshold = decision.threshold
+    chances = decision.chances
+    gain = decision.gain
     if not (len(pairs) or len(threshold)):
         return largest(scores, classes)
     softmax(scores, classes, chances)
@@ -27,11 +25,12 @@ def decide(decision: Decision, scores: Floats, classes: int) -> int:
         if 0 <= true < classes and 0 <= predicted < classes:
             gain[predicted] -= chances[true] * decision.extra_cost[pair]
     passed, lead = -1, 0.0
-    for k in range(classes if len(threshold) else 0):
-        if threshold[k] >= 0:
-            gain[k], ratio = -math.inf, (chances[k] + 1e-300) / (threshold[k] + 1e-300)
-            if chances[k] >= threshold[k] and ratio > lead:
-                passed, lead = k, ratio
+    if len(threshold):
+        for k in range(classes):
+            if threshold[k] >= 0:
+                gain[k], ratio = -math.inf, (chances[k] + 1e-300) / (threshold[k] + 1e-300)
+                if chances[k] >= threshold[k] and ratio > lead:
+                    passed, lead = k, ratio
     if passed >= 0:
         return passed
     best = largest(gain, classes)

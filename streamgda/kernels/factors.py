@@ -81,7 +81,9 @@ def count_level(statistics: Statistics, code: int) -> bool:
 @kernel
 def mask_columns(statistics: Statistics, memory: Memory) -> None:
     factors = statistics.factors
-    for c in range(memory.sample.features if memory.has_factors else 0):
+    if not memory.has_factors:
+        return
+    for c in range(memory.sample.features):
         if factors.source[c] < 0:
             f = statistics.categories.feature_of[-1 - factors.source[c]]
             memory.masked[c] = not is_factor(factors, f)

@@ -45,9 +45,10 @@ def count_votes(statistics: Statistics, classes: int) -> None:
     votes, weights = mix.votes, (mix.recent if follows_drift(mix) else mix.lasting).weights
     for k in range(classes):
         score[k] = statistics.log_prior[k]
-    for k in range(classes if mix.latest_voter >= 0 else 0):
-        latest = 0.0 if statistics.memories[0].fixed_priors else mix.latest[k]
-        votes[mix.latest_voter, k] = LATEST_VOTE * latest
+    if mix.latest_voter >= 0:
+        for k in range(classes):
+            latest = 0.0 if statistics.memories[0].fixed_priors else mix.latest[k]
+            votes[mix.latest_voter, k] = LATEST_VOTE * latest
     for m in range(len(votes)):
         for k in range(classes):
             score[k] += weights[m] * votes[m, k]

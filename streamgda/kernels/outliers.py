@@ -88,9 +88,10 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
     """Before the sample is learnt as class k: blank its wild values, and note the others."""
     ranges, sample = statistics.ranges, statistics.sample
     ranges.samples = statistics.samples
-    for j in range(sample.features if ranges.samples == RIPE and ranges.guarding else 0):
-        review(statistics, j)
-        follow_range(statistics, j)
+    if ranges.samples == RIPE and ranges.guarding:
+        for j in range(sample.features):
+            review(statistics, j)
+            follow_range(statistics, j)
     for start in range(0, sample.width, LANES):
         news = news_among(ranges, load(sample.values, start), start)
         while news:
@@ -181,18 +182,17 @@ def review(statistics: Statistics, j: int) -> None:
     ranges, memory = statistics.ranges, statistics.memories[0]
     start, stop = isolated(ranges, j)
     if stop - start < ranges.distinct[j]:
-        low, high, c = (
-            ranges.levels[start, j],
-            ranges.levels[stop - 1, j],
-            column(statistics, memory, j),
-        )
+        low = ranges.levels[start, j]
+        high = ranges.levels[stop - 1, j]
+        c = column(statistics, memory, j)
         least, most = fences((low, high, float(LEVELS), math.inf, RIPE))
         # A feature that was stuck at one value, and never went back to it, has come alive.
         stuck = stop - start + 1 == ranges.distinct[j] and ranges.changes[j] <= stop - start
-        for k in range(0 if stuck else memory.classes):
-            mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
-            if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:
-                return  # they are a distant class's own values
+        if not stuck:
+            for k in range(memory.classes):
+                mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
+                if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:
+                    return  # they are a distant class's own values
         for k in range(memory.classes):
             if _deviation(memory.recent, k, c) > 0.51 * (high - low):
                 _count_wild(statistics, j, k, 0.0)
@@ -236,5 +236,6 @@ def _forget_in_matrices(statistics: Statistics, memory: Memory, index: int, k: i
         complete_scatter(member)
         if member.shape != DIAGONAL and memory.recent.squares[k, c] > 0:
             for matrices, g in ((member.own, k), (member.pooled, 0)):
-                for i in range(memory.sample.width if len(matrices) else 0):
-                    matrices[g, c, i] = matrices[g, i, c] = 0.0
+                if len(matrices):
+                    for i in range(memory.sample.width):
+                        matrices[g, c, i] = matrices[g, i, c] = 0.0

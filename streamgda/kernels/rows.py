@@ -244,10 +244,8 @@ def learn_row(owner: int, arguments: int, count: int) -> int:
     binding = _binding(owner)
     statistics = binding.statistics
     if count == 3:
-        k, weight = (
-            _number(binding, word_at(arguments + 8)),
-            _number(binding, word_at(arguments + 16)),
-        )
+        k = _number(binding, word_at(arguments + 8))
+        weight = _number(binding, word_at(arguments + 16))
         usable = 0 <= k < statistics.classes and 0 < weight <= LARGEST_WEIGHT
         if usable and _read(binding, word_at(arguments), True):
             judge_row(statistics, int(k), weight)

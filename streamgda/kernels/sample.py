@@ -37,8 +37,9 @@ def predict(statistics: Statistics) -> int:
     if len(statistics.mix.votes):
         _collect_votes(statistics, classes)
         mixing.count_votes(statistics, classes)
-        for k in range(classes if statistics.mix.latest_voter < 0 and _is_blank(statistics) else 0):
-            statistics.score[k] = statistics.log_prior[k] + gaussians[0].score[k]
+        if statistics.mix.latest_voter < 0 and _is_blank(statistics):
+            for k in range(classes):
+                statistics.score[k] = statistics.log_prior[k] + gaussians[0].score[k]
     else:
         score(gaussians[0], False)
         for k in range(classes):
@@ -90,11 +91,14 @@ def _collect_votes(statistics: Statistics, classes: int) -> None:
 @kernel
 def _is_blank(statistics: Statistics) -> bool:
     """Such a sample has no neighbours, and gets the priors."""
-    categories, known = statistics.categories, statistics.sample.features - statistics.sample.gaps
-    for at in range(0 if known else categories.features + categories.word_count):
+    if statistics.sample.gaps < statistics.sample.features:
+        return False
+    categories = statistics.categories
+    for at in range(categories.features + categories.word_count):
         code = code_at(categories, at)
-        known += code >= 0 and categories.seen[code] != 0
-    return known == 0
+        if code >= 0 and categories.seen[code]:
+            return False
+    return True
 
 
 @kernel
@@ -167,11 +171,9 @@ def learn(statistics: Statistics, k: int, weight: float) -> None:
 
 @kernel
 def _learn_locally(statistics: Statistics, k: int, weight: float) -> None:
-    mixture, categories, classes = (
-        statistics.mixtures[0],
-        statistics.categories,
-        statistics.memories[0].classes,
-    )
+    mixture = statistics.mixtures[0]
+    categories = statistics.categories
+    classes = statistics.memories[0].classes
     moved = search.search(mixture, statistics)
     if len(statistics.bins) and bins_vote(statistics, statistics.bins[0]):
         table = statistics.bins[0]

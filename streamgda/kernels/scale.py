@@ -48,7 +48,9 @@ def follow_variances(memory: Memory, k: int) -> None:
         now = _class_variance(memory.lasting, k, j)
         drift[j] *= now / before[j] if before[j] > 0 else 1.0
         firsts += (before[j] <= 0) & (now != before[j])
-    for j in range(memory.sample.features if firsts else 0):
+    if not firsts:
+        return
+    for j in range(memory.sample.features):
         now = _class_variance(memory.lasting, k, j)
         if before[j] <= 0 and now != before[j]:
             if memory.scale[j] == 0:
@@ -62,11 +64,12 @@ def follow_variances(memory: Memory, k: int) -> None:
 def rescale(memory: Memory, j: int) -> None:
     """Set feature j's scale from the geometric mean of the classes' non-zero variances."""
     varying, log, product = 0, 0.0, 1.0
-    for k in range(0 if memory.masked[j] else memory.classes):
-        within = _class_variance(memory.lasting, k, j)
-        if within > 0:
-            varying += 1
-            log, product = multiply_in_logs(log, product, within)
+    if not memory.masked[j]:
+        for k in range(memory.classes):
+            within = _class_variance(memory.lasting, k, j)
+            if within > 0:
+                varying += 1
+                log, product = multiply_in_logs(log, product, within)
     low, high, scale = 0.5, 2.0, 0.0
     if varying:
         position = (log + math.log(product)) / math.log(2.0) / varying + ROUNDING_OFFSET

@@ -112,8 +112,9 @@ def _answer(statistics: Statistics, schedule: Schedule, row: int) -> None:
     schedule.best[row], schedule.known[row] = predict(statistics), classes
     if classes and schedule.wanted == PROBABILITIES:
         softmax(statistics.score, classes, figures)
-    for k in range(classes if schedule.wanted == SCORES else 0):
-        figures[k] = statistics.score[k]
+    if schedule.wanted == SCORES:
+        for k in range(classes):
+            figures[k] = statistics.score[k]
     if len(votes):
         schedule.has_votes[row] = True
         for m in range(votes.shape[1]):

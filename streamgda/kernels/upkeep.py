@@ -106,10 +106,8 @@ def refresh(statistics: Statistics, restored: int) -> None:
                 refill(member, g, True)
     for index in range(len(statistics.mixtures)):
         mixture = statistics.mixtures[index]
-        mixture.numbers.features, mixture.categories.features = (
-            statistics.sample.features,
-            categories.features,
-        )
+        mixture.numbers.features = statistics.sample.features
+        mixture.categories.features = categories.features
         derive(mixture)
     for blend in (statistics.mix.recent, statistics.mix.lasting):
         solve(blend, 0 if restored else 200)

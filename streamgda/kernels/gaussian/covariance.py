@@ -71,8 +71,9 @@ def blend(member: Gaussian, own: Values, pooled: Values) -> Values:
 def group_freedom(member: Gaussian, g: int) -> float:
     memory, pooled = member.memory, 0.0
     weight = memory.recent.weight
-    for k in range(memory.classes if member.shrinkage > 0 else 0):
-        pooled += freedom(memory, k, weight[k])
+    if member.shrinkage > 0:
+        for k in range(memory.classes):
+            pooled += freedom(memory, k, weight[k])
     return blend(member, freedom(memory, g, weight[g]), pooled)
 
 
@@ -134,10 +135,8 @@ def refill(member: Gaussian, g: int, exact: bool) -> bool:
     for j in range(0, memory.sample.width, LANES):
         had, prior = load(count, j), pseudo * load(scale, j)
         lacks = equal(had, 0.0) if member.shrinkage == 0 else 0
-        pooled_squares, pooled_freedom = (
-            load(memory.pooled_squares, j),
-            load(memory.pooled_freedom, j),
-        )
+        pooled_squares = load(memory.pooled_squares, j)
+        pooled_freedom = load(memory.pooled_freedom, j)
         own = choose(lacks, pooled_squares, blend(member, load(squares, j), pooled_squares))
         degrees = blend(member, at_least(had - lost, 0.0), pooled_freedom)
         degrees = choose(lacks, pooled_freedom, degrees)

@@ -145,8 +145,9 @@ def _compare_with(member: Gaussian, base: int, missing: int) -> int:
             apart = load(centre, j) - load(origin, j)
             sums += (load(theirs, j) - load(own, j)) * (apart - 2.0 * load(delta, j))
         member.distance[k] = member.divisor[0] * total(sums)
-    for start in range(0, memory.classes if missing else 0, LANES):
-        _leave_out_gaps(member, own, missing, start)
+    if missing:
+        for start in range(0, memory.classes, LANES):
+            _leave_out_gaps(member, own, missing, start)
     for k in range(memory.classes):
         nearest = k if member.distance[k] < member.distance[nearest] else nearest
     return nearest

@@ -80,7 +80,11 @@ def impute(member: Gaussian, g: int, residual: Floats) -> None:
     solve_upper(member.block, min(missing, present), member.solved)
     damping = MOST_LEVERAGE / leverage if leverage > MOST_LEVERAGE else 1.0
     for a in range(missing):
-        j, expected = member.missing[a], 0.0
-        for b in range(present if missing > present else 0):
-            expected += member.solved[b] * scatter(member, g, member.present[b], j)
-        residual[j] = damping * (expected if missing > present else -member.solved[a])
+        j = member.missing[a]
+        if missing > present:
+            expected = 0.0
+            for b in range(present):
+                expected += member.solved[b] * scatter(member, g, member.present[b], j)
+        else:
+            expected = -member.solved[a]
+        residual[j] = damping * expected

@@ -22,7 +22,7 @@ from streamgda.kernels.gaussian.precision import (
 )
 from streamgda.kernels.gaussian.updates import add_to_matrix, follow_ridge
 from streamgda.kernels.linalg import add_multiple, add_outer, padded
-from streamgda.kernels.runtime.language import kernel
+from streamgda.kernels.runtime.language import Floats, kernel
 from streamgda.kernels.state import DIAGONAL, PER_CLASS, POOLED, Gaussian
 
 # While a squared mean is below this many variances, rounding it takes nothing from its step.
@@ -58,29 +58,37 @@ def absorb(member: Gaussian, k: int) -> None:
         add_outer(member.own[k], residual, size)
     if member.shrinkage > 0 and not defers:
         add_outer(member.pooled[0], residual, size)
-    for g in range(
-        0 if member.shrinkage > 0 else k, groups(member) if member.shrinkage > 0 else k + 1
-    ):
+    if member.shape == POOLED:
+        if budget[0]:
+            _update_shared_inverse(member, k, residual)
+        return
+    first, stop = (0, groups(member)) if member.shrinkage > 0 else (k, k + 1)
+    for g in range(first, stop):
         if budget[g]:
-            if member.shape == POOLED:
-                _follow_lent_means(member)
-                fine = _is_fine_step(member, k)
-                if not fine:
-                    project(member, k)
-                add_to_matrix(member, g, residual, 1.0)
-                if fine:  # the mean moved along the residual, whose product is at hand
-                    share = memory.share
-                    stride = math.sqrt(share / (1 - share) / memory.recent.weight[k])
-                    add_multiple(member.projected[k], stride, member.product, memory.sample.width)
-            else:
-                add_to_matrix(member, g, residual, 1.0 if g == own else member.shrinkage)
-                apply_queue(member, g)
+            add_to_matrix(member, g, residual, 1.0 if g == k else member.shrinkage)
+            apply_queue(member, g)
+
+
+@kernel
+def _update_shared_inverse(member: Gaussian, k: int, residual: Floats) -> None:
+    """And with it each class's projected mean."""
+    memory = member.memory
+    _follow_lent_means(member)
+    fine = _is_fine_step(member, k)
+    if not fine:
+        project(member, k)
+    add_to_matrix(member, 0, residual, 1.0)
+    if fine:  # the mean moved along the residual, whose product is at hand
+        stride = math.sqrt(memory.share / (1 - memory.share) / memory.recent.weight[k])
+        add_multiple(member.projected[k], stride, member.product, memory.sample.width)
 
 
 @kernel
 def _follow_lent_means(member: Gaussian) -> None:
     memory = member.memory
-    for j in range(memory.sample.features if memory.lacking else 0):
+    if not memory.lacking:
+        return
+    for j in range(memory.sample.features):
         if memory.overall_shift[j]:
             read_row(member, 0, j, member.product)
             for k in range(memory.classes):
@@ -103,7 +111,8 @@ def settle(member: Gaussian, k: int) -> None:
     """Follow the scales, fills and divisors that the sample moved."""
     memory, budget = member.memory, member.budget
     every = member.shrinkage > 0 or memory.rescaled or memory.lacking
-    for g in range(0 if every else k, groups(member) if every else k + 1):
+    first, stop = (0, groups(member)) if every else (k, k + 1)
+    for g in range(first, stop):
         if member.shape == DIAGONAL:
             budget[g] = 0
             continue
@@ -134,8 +143,9 @@ def fade(member: Gaussian, factor: float) -> None:
                     matrices[g, j, i] *= factor
     invalidate(member)
     for g in range(groups(member)):
-        for j in range(member.memory.sample.width if len(member.fill) else 0):
-            member.fill[g, j] *= factor
+        if len(member.fill):
+            for j in range(member.memory.sample.width):
+                member.fill[g, j] *= factor
 
 
 @kernel

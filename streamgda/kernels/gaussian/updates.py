@@ -59,7 +59,9 @@ def follow_ridge(member: Gaussian, g: int) -> None:
         changes += wanted[j] != ridge[j]
     if changes > 4 + sample.features // 2:
         member.budget[g] = 0
-    for j in range(sample.features if changes else 0):
+    if not changes:
+        return
+    for j in range(sample.features):
         had, now = ridge[j], wanted[j]
         if now == IDLE != had:
             member.budget[g] = 0

@@ -127,9 +127,10 @@ def _measure_slopes(mixture: Mixture, metric: DistanceMetric) -> tuple[float, in
         slopes[j] = 0.0
     for a in range(mixture.found):
         i, pull = mixture.nearest[a], mixture.shares[a] / mixture.lengths[a]
-        for j in range(metric.features if abs(mixture.shares[a]) > 0.003 else 0):
-            difference = abs(metric.positions[j, i] - metric.query[j])
-            slopes[j] += pull * (1.0 if difference > 1 else difference)
+        if abs(mixture.shares[a]) > 0.003:
+            for j in range(metric.features):
+                difference = abs(metric.positions[j, i] - metric.query[j])
+                slopes[j] += pull * (1.0 if difference > 1 else difference)
     for j in range(metric.features):
         slopes[j] = slopes[j] * metric.weights[j] if slopes[j] == slopes[j] else 0.0
         metric.squared_slopes[j] = STEP_MEMORY * metric.squared_slopes[j] + slopes[j] ** 2

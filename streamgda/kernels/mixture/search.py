@@ -94,7 +94,8 @@ def _part(term: Term, i: int) -> np.float32:
 @kernel
 def _select(mixture: Mixture, size: int, base: np.float32) -> None:
     """Rank the nearest of each group. Unlike a heap, this has no branch to mispredict."""
-    keys, ranks, distances, nearest = mixture.keys, mixture.ranks, mixture.distances, mixture.nearest
+    keys, ranks = mixture.keys, mixture.ranks
+    distances, nearest = mixture.distances, mixture.nearest
     index_bits = GROUPS - 1
     while index_bits < size - 1:
         index_bits = 2 * index_bits + 1
@@ -109,7 +110,7 @@ def _select(mixture: Mixture, size: int, base: np.float32) -> None:
         p, q, r, s = keys[other], keys[other + 1], keys[other + 2], keys[other + 3]
         for g in range(GROUPS):
             key = keys[g]
-            ranks[g] += np.int32(p < key) + np.int32(q < key) + np.int32(r < key) + np.int32(s < key)
+            ranks[g] += (p < key) + (q < key) + (r < key) + (s < key)
     for g in range(min(GROUPS, size)):
         nearest[ranks[g]] = keys[g] & index_bits
     mixture.found = found = min(size, NEIGHBOURS)
@@ -166,9 +167,10 @@ def deviation(mixture: Mixture, values: Floats) -> float:
     """
     fourth = mixture.nearest[max(min(mixture.found, 4) - 1, 0)]
     mean, total, count = mixture.components.means[fourth], 0.0, 0
-    for j in range(mixture.numbers.features if mixture.found else 0):
-        difference = values[j] - (mean[j] if mean[j] == mean[j] else mixture.absent)
-        counts = (difference == difference) & (mixture.spread[j] > 0)
-        total += min(abs(difference) / mixture.spread[j], 1e100) if counts else 0.0
-        count += counts
+    if mixture.found:
+        for j in range(mixture.numbers.features):
+            difference = values[j] - (mean[j] if mean[j] == mean[j] else mixture.absent)
+            counts = (difference == difference) & (mixture.spread[j] > 0)
+            total += min(abs(difference) / mixture.spread[j], 1e100) if counts else 0.0
+            count += counts
     return total / max(count, 1)

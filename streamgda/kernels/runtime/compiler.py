@@ -90,11 +90,8 @@ def compile_entries(
             if not symbol.is_declaration and symbol.name not in entries:
                 symbol.linkage = "internal"
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization, tuning.loop_unrolling, tuning.loop_interleaving = (
-            True,
-            False,
-            False,
-        )
+        tuning.loop_vectorization = True
+        tuning.loop_unrolling = tuning.loop_interleaving = False
         passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))

@@ -20,6 +20,7 @@ from streamgda.kernels.runtime.language import LANES, Floats
 Root = TypeVar("Root", bound="Struct")
 _CACHE_LINE = 64  # vector loads that straddle two take up to twice as long
 _FIXED_LENGTHS = {str(length): length for length in range(10)}
+_FLOAT = np.dtype(np.float64)
 _word_at = ctypes.c_int64.from_address
 
 
@@ -65,12 +66,12 @@ class Field:
 
 class Number(Field):
     def __get__(self, struct: Struct, _: type) -> Any:
-        return (struct.floats if self.dtype.kind == "f" else struct.words)[struct.start + self.word]
+        cells = struct.floats if self.dtype is _FLOAT else struct.words
+        return cells[struct.start + self.word]
 
     def __set__(self, struct: Struct, value: Any) -> None:
-        (struct.floats if self.dtype.kind == "f" else struct.words)[struct.start + self.word] = (
-            value
-        )
+        cells = struct.floats if self.dtype is _FLOAT else struct.words
+        cells[struct.start + self.word] = value
 
 
 def array(axes: str, dtype: Any = np.float64, keep: str = "cached", blank: float = 0) -> Any:
@@ -79,7 +80,7 @@ def array(axes: str, dtype: Any = np.float64, keep: str = "cached", blank: float
 
 
 def number(kind: type, keep: str = "cached", blank: float = 0) -> Any:
-    return Number(keep, np.dtype(np.float64 if kind is float else np.int64), blank=blank)
+    return Number(keep, _FLOAT if kind is float else np.dtype(np.int64), blank=blank)
 
 
 def constant(kind: type) -> Any:

@@ -37,14 +37,9 @@ def as_mapping(schema: Schema, x: Any) -> Mapping[Any, Any]:
     if hasattr(x, "items"):  # a row of a pandas DataFrame
         return dict(x.items())
     if isinstance(x, list | tuple) or np.ndim(x) == 1:
-        values = (
-            x
-            if isinstance(x, list | tuple)
-            else schema.rule.blank(x).tolist()
-            if _is_numeric(x)
-            else x.tolist()
-        )
-        return dict(zip(schema.name_columns(len(values)), values, strict=True))
+        if not isinstance(x, list | tuple):
+            x = (schema.rule.blank(x) if _is_numeric(x) else x).tolist()
+        return dict(zip(schema.name_columns(len(x)), x, strict=True))
     raise BadValueError(
         f"a sample is a dict of features or a flat vector, not this {type(x).__name__}"
     )
@@ -65,9 +60,9 @@ def simplified(x: Any, state: ModelState) -> Any:
         return x
     if type(x) in (list, tuple):
         return np.array(x, np.float64) if {*map(type, x)} == {float} else None
-    return (
-        state.rule.blank(x).astype(np.float64) if _is_numeric(x) and x.dtype != np.float64 else None
-    )
+    if _is_numeric(x) and x.dtype != np.float64:
+        return state.rule.blank(x).astype(np.float64)
+    return None
 
 
 def read(schema: Schema, x: Any) -> dict[Hashable, Any]:

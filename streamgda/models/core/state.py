@@ -71,10 +71,8 @@ class ModelState:
         self._lock = threading.RLock()
         self._bound: tuple[Any, ...] = ()
         if recipe.voters:
-            mix, lasting = (
-                self.statistics.mix,
-                [voter.weight for voter in voters_of(recipe.members)],
-            )
+            mix = self.statistics.mix
+            lasting = [voter.weight for voter in voters_of(recipe.members)]
             recent = np.maximum(lasting, 0)
             mix.recent.initial[:], mix.lasting.initial[:] = recent, lasting
             mix.recent.weights[: len(recent)] = mix.lasting.weights[: len(recent)] = recent
