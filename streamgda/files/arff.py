@@ -14,7 +14,7 @@ from streamgda.data.values import is_missing_text, read_number
 from streamgda.events.blocks import Columns
 from streamgda.events.decoder import MAX_CELLS
 from streamgda.events.fields import DEFAULT_WEIGHT
-from streamgda.files.base import FileError, FileReader
+from streamgda.files.base import FileError, FileReader, with_broken
 from streamgda.files.lines import Lines, LineStream
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -102,16 +102,7 @@ class Arff(FileReader):
                 for row in np.flatnonzero(np.isin(codes, used)) if used else ():
                     reason = f"{values[codes[row]]!r:.60} is not among the values of {name!r}"
                     broken[int(block.lines[row])] = reason
-        if not broken:
-            return block
-        kept = ~np.isin(block.lines, list(broken))
-        columns = {
-            name: column._replace(codes=column.codes[kept])
-            if type(column) is Coded
-            else column[kept]
-            for name, column in block.columns.items()
-        }
-        return Columns(columns, block.lines[kept], {**block.broken, **broken})
+        return with_broken(block, broken)
 
     def _read_regular(self, block: Lines) -> Columns | None:
         """A short cut, if every line is a dense row that commas alone cut into its words."""

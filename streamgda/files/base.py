@@ -136,6 +136,18 @@ def only_broken(broken: Mapping[int, str]) -> Columns:
     return Columns({}, np.empty(0, dtype=np.int64), broken)
 
 
+def with_broken(block: Columns, broken: Mapping[int, str]) -> Columns:
+    """The block with these lines as bad rows, and no longer among its own."""
+    if not broken:
+        return block
+    kept = ~np.isin(block.lines, list(broken))
+    columns = {
+        name: it._replace(codes=it.codes[kept]) if isinstance(it, Coded) else it[kept]
+        for name, it in block.columns.items()
+    }
+    return Columns(columns, block.lines[kept], {**block.broken, **broken})
+
+
 def _with_gaps(column: Coded) -> Coded:
     values = ["" if is_missing_text(value) else value for value in column.values]
     return column if column.declared else column._replace(values=values)

@@ -1,7 +1,6 @@
 """libsvm and SVMlight: a label, and then index:value for each feature that is not zero."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import polars as pl
 from streamgda.data.table import Coded, encode
 from streamgda.events.blocks import Columns
 from streamgda.events.decoder import MAX_CELLS
-from streamgda.files.base import FileReader, only_broken
+from streamgda.files.base import FileReader, only_broken, with_broken
 from streamgda.files.lines import Lines, LineStream, count_lines
 
 _TARGET = "label"
@@ -30,33 +29,41 @@ class Libsvm(FileReader):
     def __init__(self, text: LineStream) -> None:
         super().__init__()
         self._text, self.target, self.sparse = text, _TARGET, True
+        self._last_feature: list[str] = []
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         for block in self._text.blocks():
-            data, broken = block.utf8(), dict[int, str]()
+            data = block.utf8()
             is_bare = not any(mark in data for mark in (b"#", b"q", b"\r", b"\t"))
             if is_bare and (parsed := _parse(data)):
-                lines = block.first + np.arange(len(parsed[0]))
+                lines, broken = block.first + np.arange(len(parsed[0])), dict[int, str]()
             else:
                 data, lines, broken = _bare_rows(block)
                 parsed = _parse(data)
             for table in self._tables(*parsed, lines) if parsed else [only_broken({})]:
-                if len(table.lines) or broken:
-                    yield replace(table, broken=broken)
+                if len(table.lines) or table.broken or broken:
+                    yield with_broken(table, broken)
                 broken = {}
 
     def _tables(self, labels: pl.Series, pairs: _Pairs, lines: Any) -> Iterator[Columns]:
         # A model that is not sparse needs the zeros of the features that a block lacks.
         known = [name for name, spelling in self.expected.known.items() if spelling]
         rows, (codes, names, _), values = pairs
+        in_order = not ((codes[1:] <= codes[:-1]) & (rows[1:] == rows[:-1])).any()
         for run, cells, used in _narrow_runs(rows, codes, 0, len(lines)):
             size, starts = run.stop - run.start, np.zeros(len(names), int)
             starts[used] = np.arange(len(used)) * size - run.start
-            matrix = np.zeros((len(used), size))
-            matrix.ravel()[starts[codes[cells]] + rows[cells]] = values[cells]
-            columns: dict[str, Any] = dict.fromkeys(known, np.zeros(size))
-            columns |= zip((str(names[code]) for code in used), matrix, strict=True)
-            yield Columns(columns | {_TARGET: encode(labels[run])}, lines[run])
+            matrix, places = np.zeros((len(used), size)), starts[codes[cells]] + rows[cells]
+            matrix.ravel()[places] = values[cells]
+            found = [str(names[code]) for code in used]
+            self._last_feature = found[:1] or self._last_feature  # so that zeros alone are samples
+            columns: dict[str, Any] = dict.fromkeys(known or self._last_feature, np.zeros(size))
+            columns |= zip(found, matrix, strict=True)
+            table = Columns(columns | {_TARGET: encode(labels[run])}, lines[run])
+            repeats = (
+                [] if in_order else lines[rows[cells][np.bincount(places)[places] > 1]].tolist()
+            )
+            yield with_broken(table, dict.fromkeys(repeats, "an index is given twice"))
 
 
 def _bare_rows(block: Lines) -> tuple[bytes, Any, dict[int, str]]:

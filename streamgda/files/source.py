@@ -20,7 +20,7 @@ from streamgda.files.recording import FORMAT, Recording
 
 _PARQUET = b"PAR1\x15"
 _OBJECT = re.compile(rb'(\0.{4})?\s*\{\s*"')  # bare, or in Schema Registry's framing
-_ARFF = re.compile(rb"(%[^\r\n]*|\s)*+@(relation|attribute)\s", re.IGNORECASE)
+_ARFF = re.compile(rb"(%[^\r\n]*|\s)*+(@(relation|attribute)\s|\Z)", re.IGNORECASE)
 _PAIR = rb"[\w.]+:[-+]?([\d.]+(e[-+]?\d+)?|nan|inf)"
 _LIBSVM = re.compile(rb"\s*[\w.+-]+(,\d+)*(\s+%b)*+\s*(#.*)?" % _PAIR, re.IGNORECASE)
 _LINES_TO_SAMPLE = 40

@@ -375,3 +375,17 @@ def test_a_sheet_that_explains_the_columns_is_not_the_data(save):
 def test_a_table_in_one_json_object_is_told_what_to_do(save, orient):
     with pytest.raises(StreamGDAError, match="orient='records'"):
         replay(save(frame(9).to_json(orient=orient)))
+
+
+def test_a_libsvm_index_given_twice_is_a_bad_row_but_any_order_will_do(save):
+    content = read(save("1 2:1 1:3\n0 1:2.5 2:1 1:3\n0 1:1\n"))
+    assert (content.lines, content.broken) == ([1, 3], {2: "an index is given twice"})
+
+
+def test_libsvm_rows_of_zeros_are_samples_even_if_they_fill_a_block(save, small_blocks):
+    assert replay(save("1 1:1\n" * 50 + "0\n" * 500)).learned == 550
+
+
+def test_arff_may_open_with_any_length_of_comments(save, small_blocks):
+    text = "% a remark\n" * 100 + "@relation r\n@attribute x real\n@data\n1\n"
+    assert read(save(text)).rows == [{"x": 1}]

@@ -28,6 +28,7 @@ SAVED_AGAIN = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
     "byte-order mark": "\ufeff" + CLEAN,
+    "two byte-order marks": "\ufeff\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
@@ -442,6 +443,17 @@ def test_a_word_for_a_gap_does_not_make_counts_codes(save, gap, missing):
     assert (list(model.features), model.categorical) == (["x"], None)
 
 
+def test_a_code_for_a_gap_may_be_given_as_the_file_spells_it(save):
+    path = save("x;y;label\n0,5;1;a\n-99,9;2;a\n1,5;3;a\n")
+    for code in ("-99,9", -99.9):
+        replay(path, model := LDA(missing=[code]))
+        assert model.means["a"].tolist() == [1, 2]
+
+
+def test_a_target_that_is_one_of_its_own_values_gets_a_note(save):
+    assert "--no-header" in read(save("2.5,yes\n1.5,no\n3.5,yes\n"), "yes").notes[0]
+
+
 def test_quotes_as_r_escapes_them_and_as_tsv_leaves_them(save):
     assert read(save('"x" "y"\n"a \\"b\\" c" 1\n"d" 2\n')).rows[0] == {"x": 'a "b" c', "y": 1}
     assert read(save('x\ty\n1\t"so it goes\n2\tfine\n')).rows[0] == {"x": 1, "y": '"so it goes'}
@@ -451,7 +463,8 @@ def test_quotes_as_r_escapes_them_and_as_tsv_leaves_them(save):
 def test_row_names_under_an_empty_name_are_no_feature_unless_asked_for(save, index):
     frame = pd.DataFrame({"x": [n % 7 for n in range(30)], "label": ["a"] * 15 + ["b"] * 15}, index)
     clean, path = replay(save(frame.to_csv(index=False))), save(frame.to_csv())
-    for outcome in (replay(path), replay(path, ignore="column 1")):
+    indented = save("".join(f",{line}\n" for line in frame.to_csv().splitlines()), "indented")
+    for outcome in (replay(path), replay(path, ignore="column 1"), replay(indented)):
         assert outcome.score.log_loss == clean.score.log_loss
     assert "names the rows" in replay(path).notes[0]
     assert replay(path, only=["column 1", "x"]).summary.columns()[0].kind in ("number", "category")

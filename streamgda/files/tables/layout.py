@@ -28,7 +28,11 @@ class TableLayout(NamedTuple):
 
 def name_key(name: str) -> str:
     """What is left of a name without its case, NumPy's "# " before it or a semicolon after it."""
-    return name.strip().removeprefix("# ").removesuffix(";").casefold()
+    return _trimmed(name).removeprefix("# ").removesuffix(";").casefold()
+
+
+def _trimmed(name: str) -> str:
+    return name.strip().strip("\ufeff\u200b")  # nobody could see why such a name is not found
 
 
 def find_layout(
@@ -58,7 +62,7 @@ def find_layout(
     if not header:
         return TableLayout(separator, [""] * _usual_width(rows), 1)
     (line, cells, next_line), below = rows[at], [row.cells for row in rows[at + 1 :]]
-    names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+    names = [unicodedata.normalize("NFC", _trimmed(cell)) for cell in cells]
     suffix = ";" * all(row[-1].endswith(";") for row in [names, *below])
     names[-1] = names[-1].removesuffix(suffix)
     if not evidence and _is_data(names, below):

@@ -49,7 +49,7 @@ class TableReader(FileReader):
         self, layout: TableLayout, cut: Cutter, decimal: str | None, expected: Expected
     ) -> None:
         super().__init__()
-        self._layout, self._known, self._settled = layout, expected.known, decimal is not None
+        self._layout, self.expected, self._settled = layout, expected, decimal is not None
         self._names = _column_names(layout.names, expected)
         self._types: list[Any] = [pl.String] * len(layout.names)
         tidy = (c for c in map(self._tidy, cut(self._types)) if len(c.lines) or c.broken)
@@ -62,8 +62,10 @@ class TableReader(FileReader):
         self.spellings = {name: Spelling(decimal or "", u) for name, u in self._units.items()}
         self._settle_marks(sample, first)
         self._note_start(sample, first)
-        if layout.names[0] == "" and all(layout.names[1:]) and len(features) > 1:
-            self.index = self._names[0] if _names_rows(sample[self._names[0]]) else None
+        used = (i for i, name in self._names.items() if not _blank(sample[name]).all())
+        if layout.names[at := next(used, 0)] == "" and all(layout.names[at + 1 :]):
+            name = self._names[at]
+            self.index = name if len(features) > at + 1 and _names_rows(sample[name]) else None
 
     def _blocks(self, as_text: bool) -> Iterator[Columns]:
         unnamed = {self._names[i] for i in self._names if not self._layout.names[i]}
@@ -111,8 +113,8 @@ class TableReader(FileReader):
         """A table may open with whole numbers, so this waits for the first points or commas."""
         if self._settled:
             return
-        separator = self._layout.separator
-        marks = spelling.decimal_marks(texts, self._units, cells.lines, separator, self._known)
+        separator, known = self._layout.separator, self.expected.known
+        marks = spelling.decimal_marks(texts, self._units, cells.lines, separator, known)
         if marks is not None:
             self._settled, self.spellings = True, marks
             if commas := [repr(name) for name, found in marks.items() if found.decimal == ","]:
@@ -127,13 +129,24 @@ class TableReader(FileReader):
         for name, unit in self._units.items():
             if unit:
                 self.notes.append(f"Column {name!r} is read as numbers without the unit {unit!r}.")
+        for name in self.expected.header:
+            if self.expected.is_exact(name) and name in sample and name in sample[name]:
+                self.notes.append(
+                    f"{name!r} is a column's name and one of its values. If the first line is"
+                    " data, give --no-header."
+                )
         tops = (sample[name][:1].item() or "" for name in self.spellings if len(first.lines))
         text = "".join(top for top in tops if not is_missing_text(top))
         if any(map(str.isalpha, text)) and not any(map(str.isdecimal, text)):
             self.notes.append(f"Line {first.lines[0]} may hold units, but is read as a row.")
 
     def _read_column(self, name: str, cells: pl.Series, as_text: bool) -> Any:
-        if (found := self.spellings.get(name)) is not None and not as_text:
+        found = self.spellings.get(name)
+        if (
+            found and not found.plain and self.expected.missing
+        ):  # such as -99,9, before it is respelt
+            cells = cells.set(spelling.among(cells, self.expected.missing), None)
+        if found and not as_text:
             numbers = spelling.read_numbers(cells, found)
             if numbers is not None:
                 return numbers

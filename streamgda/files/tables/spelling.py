@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,10 @@ def non_numbers(cells: pl.Series, numbers: pl.Series) -> pl.Series:
     return others.filter(~others.is_in(gaps)) if gaps else others
 
 
+def among(cells: pl.Series, words: Collection[str]) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(words).fill_null(False)
+
+
 def respell(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Rewrite numbers the plain way, as in -1234.5, and leave all other cells as they are."""
     bare = _bare(cells, spelling.unit)
@@ -92,8 +96,7 @@ def classify(
     units, mixed = {}, []
     for name, cells in sample.items():
         if len(odd := non_numbers(cells, numbers := to_floats(cells))):
-            gaps = cells.str.strip_chars().str.to_lowercase().is_in([*_GAPS, *expected.missing])
-            cells = cells.filter(~gaps)
+            cells = cells.filter(~among(cells, [*_GAPS, *expected.missing]))
             odd = non_numbers(cells, numbers := to_floats(cells))
         if odd.is_empty():
             units[name] = ""
