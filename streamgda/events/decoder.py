@@ -43,7 +43,11 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 2**22  # in one table: a single wide event widens every row beside it
 
-_NO_ID = Problem("no_id", "a label that comes by itself needs an id or a key to find its sample")
+_NO_ID = Problem(
+    "no_id",
+    "the event has a label but no usable feature. A label that comes by itself"
+    " needs an id or a key to find its sample",
+)
 
 Records = Sequence[Record] | None
 

@@ -51,6 +51,15 @@ class Notes:
                     f"If they are different codes, give --categorical {target}",
                 )
 
+    def see_missing_label(self, target: str, text: str) -> None:
+        """A region or a blood test may really be NA."""
+        if text.isalpha() and text.lower() != "nan":
+            self._add(
+                (target, "missing"),
+                f"the label {text!r} counts as missing, so its samples are not learnt. "
+                f"If it is a class, give --categorical {target}",
+            )
+
     def see_categories(self, table: Table) -> None:
         """Without its schema, a decimal from Kafka Connect is short base64 text."""
         for name, values in zip(table.textual, table.categories, strict=True):

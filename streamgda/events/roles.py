@@ -31,6 +31,8 @@ def read_classes(
             raise BadValueError(f"the label {label!r:.60} is over {MAX_LABEL_LENGTH:,} characters")
         if isinstance(raw, str) and type(label) in (int, float):
             notes.see_label(name, raw.strip(), label)
+        elif isinstance(raw, str) and label is None:
+            notes.see_missing_label(name, raw.strip())
         return label
 
     (codes, labels, _), reasons = convert(column, read)

@@ -220,4 +220,6 @@ class Player:
         except UnusableStreamError as error:
             if counters.events == 1 and reader.kind in ("json", "jsonl"):
                 raise UnusableStreamError(f"{_ONE_OBJECT}. As it is, {error}") from None
+            if not counters.predicted and (notes := processor.decoder.notes.listed()):
+                raise UnusableStreamError(f"{error}. Note that {notes[0]}") from None
             raise

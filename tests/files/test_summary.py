@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from streamgda import LDA, NaiveBayes, replay
-from streamgda.errors import DataWarning
+from streamgda.errors import DataWarning, StreamGDAError
 from tests.datasets import require
 from tests.files.reading import records
 
@@ -127,3 +127,14 @@ def test_a_wide_stream_is_told_once_that_a_covariance_is_slow(save, small_blocks
     with pytest.warns(DataWarning, match="features make lda slow.*--model nb") as caught:
         replay(path, [NaiveBayes(), LDA()])
     assert sum("slow" in str(warning.message) for warning in caught) == 1
+
+
+def test_a_class_that_reads_as_missing_is_pointed_out(save):
+    path = save(table(label=lambda i: ["NA", "EU", ""][i % 3]))
+    assert any("'NA' counts as missing" in note for note in replay(path).notes)
+    assert replay(path, LDA(categorical=["label"])).learned == 80
+
+
+def test_a_file_whose_only_feature_is_left_out_is_told_why(save):
+    with pytest.raises(StreamGDAError, match=r"no usable feature.*'x' is a timestamp"):
+        replay(save(table(x=lambda i: f"2024-01-{i % 28 + 1:02}")))
