@@ -38,7 +38,7 @@ _DATES = (
 _is_time_text = re.compile(
     rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(({'|'.join(_DATES)})(Z|{_CLOCK})?"
     rf"|({_DAY}[-.]{_DAY}[-.]\d\d|{_NAMED}  ?{_DAY}){_CLOCK})"  # only a clock makes these times
-    rf"|{_YEAR}\d{{4}}T\d{{6}}[\d.Z+-]*|[012]\d:[0-5]\d:[0-5]\d[\d.:Z+-]*",
+    rf"|{_YEAR}\d{{4}}T\d{{6}}[\d.Z+-]*",
     re.IGNORECASE,
 ).fullmatch
 _COMPACT = re.compile(r"(?P<day>(19|20)\d\d[01]\d[0-3]\d)(?P<clock>\d{6})?(\.0)?")
