@@ -23,13 +23,14 @@ from streamgda.kernels.ranges import (
     outside,
     range_of,
 )
-from streamgda.kernels.runtime.language import LANES, kernel, load, lowest_bit
+from streamgda.kernels.runtime.language import LANES, below, kernel, load, lowest_bit
 from streamgda.kernels.scale import rescale, variance
 from streamgda.kernels.state import DIAGONAL, LEVELS, Memory, Moments, Statistics
 
 LASTING = 100  # differing wild values in a row, which make a new level
 # Imagined wild values for each class, spread evenly, so that a few real ones prove nothing.
 DOUBT = 2.0
+ABSURD = 1000.0  # ranges
 
 
 @kernel
@@ -55,11 +56,26 @@ def screen_query(statistics: Statistics) -> None:
         elif not (
             ranges.alert[j] and _has_class_beyond(statistics, j, value - ranges.levels[0, j])
         ):
-            values[j] = math.nan
-            sample.gaps += 1
+            values[j] = _stand_in(statistics, j, value)
+            sample.gaps += math.isnan(values[j])
             for k in range(memory.classes):
                 rate = ranges.wild[k, j] * whole / weights[k]
                 ranges.evidence[k] += math.log1p(rate / (DOUBT * memory.classes))
+
+
+@kernel
+def _stand_in(statistics: Statistics, j: int, value: float) -> float:
+    """A wild value may be real, such as the largest fraud yet, and then counts as the range's end.
+
+    It is a gap if it is a code, absurdly far, or if several classes have had wild values there.
+    """
+    ranges, classes = statistics.ranges, 0
+    low, high = ranges.levels[0, j], ranges.levels[LEVELS - 1, j]
+    for k in range(statistics.memories[0].classes):
+        classes += ranges.wild[k, j] > 0
+    end, repeats = min(max(value, low), high), ranges.wild_count[j] and value == ranges.last_wild[j]
+    is_junk = classes > 1 or repeats or is_code(value) or abs(value - end) > ABSURD * (high - low)
+    return math.nan if is_junk else end
 
 
 @kernel
@@ -93,6 +109,7 @@ def screen_sample(statistics: Statistics, k: int, weight: float) -> None:
             review(statistics, j)
             follow_range(statistics, j)
     for start in range(0, sample.width, LANES):
+        _watch_for_return(statistics, start)
         news = news_among(ranges, load(sample.values, start), start)
         while news:
             j, news = start + lowest_bit(news), news & news - 1
@@ -129,15 +146,39 @@ def _admit_value(statistics: Statistics, j: int, k: int, value: float, weight: f
         ranges.streak[j] += differs
         if ranges.streak[j] < LASTING:
             return False
-        _forget(statistics, j, 0, memory.classes, 0.0)
-        ranges.distinct[j] = ranges.changes[j] = 0
-        ranges.shifts[j] += 1
-        ranges.unreported = True
-        for other in range(memory.classes):
-            ranges.wild[other, j] = 0.0
+        low, high = known[0], known[1]
+        _start_anew(statistics, j, low - (high - low), high + (high - low))
     ranges.streak[j] = 0
     add_value(ranges, j, value)
     return True
+
+
+@kernel
+def _watch_for_return(statistics: Statistics, start: int) -> None:
+    """A burst of junk passes for a new level, in whose wide range the old one is not wild."""
+    ranges = statistics.ranges
+    if not below(0.0, load(ranges.shifts, start)):
+        return
+    for j in range(start, min(start + LANES, statistics.sample.features)):
+        value = statistics.sample.values[j]
+        if value != ranges.last[j] and not math.isnan(value):
+            is_back = ranges.former_levels[0, j] < value < ranges.former_levels[1, j]
+            ranges.returns[j] = ranges.returns[j] + 1 if is_back else 0.0
+            if ranges.returns[j] >= LASTING:
+                _start_anew(statistics, j, 0.0, 0.0)
+                follow_range(statistics, j)
+
+
+@kernel
+def _start_anew(statistics: Statistics, j: int, former_low: float, former_high: float) -> None:
+    ranges, classes = statistics.ranges, statistics.memories[0].classes
+    _forget(statistics, j, 0, classes, 0.0)
+    ranges.former_levels[0, j], ranges.former_levels[1, j] = former_low, former_high
+    ranges.distinct[j] = ranges.changes[j] = ranges.streak[j] = ranges.returns[j] = 0
+    ranges.shifts[j] += 1
+    ranges.unreported = True
+    for k in range(classes):
+        ranges.wild[k, j] = 0.0
 
 
 @kernel

@@ -154,8 +154,10 @@ def isolated(ranges: Ranges, j: int) -> tuple[int, int]:
                 distinct = float(count) if count < LEVELS else max(changes + 1, float(count))
                 kept = changes - cut if changes < MATURE else changes  # they are counted no further
                 rest = low, high, distinct - cut, kept, ranges.samples
-                lower = start == 0 or is_wild(rest, levels[start - 1, j])
-                if lower and (stop == count or is_wild(rest, levels[stop, j])):
+                wild = 0
+                for level in range(count):
+                    wild += is_wild(rest, levels[level, j])
+                if wild == cut:
                     return start, stop
     return 0, count
 

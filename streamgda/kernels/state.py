@@ -80,6 +80,9 @@ class Ranges(Struct):
     wild: Floats = array("kd", keep="stored")  # the weight of each class's wild values
     wild_count: Floats = array("d", keep="stored")
     shifts: Floats = array("d", keep="stored")  # lasting changes of level
+    # The low and high before the last such change, and the values in a row that lay between them.
+    former_levels: Floats = array("2d", keep="stored")
+    returns: Floats = array("d", keep="stored")
     estimated: int = number(int, "stored")  # from the moments of a file that held no levels
     unreported: int = number(int)
     samples: int = number(int)  # that had been learnt when the last one was screened

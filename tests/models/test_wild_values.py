@@ -87,6 +87,52 @@ def test_a_lasting_jump_is_learnt(kind):
     assert "the level of 0, 1, 2 and others has moved" in model.notes[-1]
 
 
+@single_models
+@pytest.mark.parametrize(("least", "most"), [(1e4, 1e6), (-1e6, 1e6), (5000, 5001)])
+@pytest.mark.parametrize("length", [90, 101, 150, 1000])
+def test_a_burst_of_junk_is_forgotten_once_it_ends(kind, least, most, length):
+    matrix, labels = clouds(4000, 3, 3, separation=4)
+    clean, model = accuracy(kind(), matrix, labels, start=3000), kind()
+    matrix[500 : 500 + length] = np.random.default_rng(0).uniform(least, most, (length, 3))
+    model.learn_many(matrix[: 550 + length], labels[: 550 + length])
+    rest = matrix[550 + length :], labels[550 + length :]
+    assert accuracy(from_bytes(model.to_bytes()), *rest, start=-1000) > clean - 1
+
+
+@all_models
+def test_an_amount_larger_than_any_before_still_points_to_the_class_with_large_ones(kind):
+    rng, model = np.random.default_rng(0), kind()
+    fraud = rng.random(3000) < 0.02
+    model.learn_many(
+        np.where(fraud, rng.normal(900, 100, 3000), rng.normal(50, 10, 3000))[:, None], fraud
+    )
+    for amount in (30_000.0, 120_000.0, 80_000.0):
+        assert model.predict_proba_one([amount])[True] > 0.9
+        assert model.predict_many(np.full((99, 1), amount)).all()
+        model.learn_one([amount], True)
+    assert model.wild_values == {0: 3}
+    assert not model.predict_one([-999.0])
+
+
+@single_models
+def test_wild_values_that_every_class_has_say_nothing(kind):
+    matrix, labels = clouds(2000, 2, 2)
+    matrix[300::50, 0] = np.random.default_rng(0).uniform(500, 900, 34)
+    model = taught(kind(), matrix, labels)
+    found, gap = (model.predict_proba_one([first, 0.0]) for first in (700.0, None))
+    assert found == pytest.approx(gap, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_price_of_nines_among_higher_ones_is_real(seed):
+    rng, model = np.random.default_rng(seed), QDA()
+    dear = rng.integers(2, size=1000)
+    prices = np.where(dear, rng.choice([99, 999, 1499], 1000), rng.choice([9, 19, 29], 1000))
+    model.learn_many(prices[:, None], dear)
+    assert (model.predict_many(prices[:, None]) == dear).all()
+    assert sum(model.wild_values.values()) < 10
+
+
 @all_models
 @pytest.mark.parametrize("spread", [0, 1, 1e4])
 def test_a_distant_new_class_is_learnt_from_its_first_sample(kind, spread):
