@@ -23,7 +23,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Typer would search every package
     gc.set_threshold(100_000)  # importing makes many objects, and next to no garbage
     try:
-        _application(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)()
+        _application([name for name in sys.argv[1:2] if name in _OFFLINE] or _COMMANDS)()
     except StreamGDAError as error:
         sys.exit(f"error: {plain(error)}")
     except OSError as error:
@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _application(commands: Iterable[str]) -> Callable[[], None]:
-    """Loading only the command that is to run shortens its start."""
+    """An offline command starts sooner alone. The others check --config against all their flags."""
     import typer
 
     from consumers.cli.options import with_groups

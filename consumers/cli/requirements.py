@@ -52,4 +52,5 @@ class Requirement(NamedTuple):
         chosen = [label for label in classes if self.label in (None, str(label))]
         chosen = chosen or [label for label in classes if label == read_label(self.label)]
         found = {f"{self.figure} of {label!r}": classes[label][self.figure] for label in chosen}
-        return found or {f"{self.figure} of {self.label!r}, a class never scored,": float("nan")}
+        which = "" if self.label is None else f" of {self.label!r}, a class never scored,"
+        return found or {self.figure + which: float("nan")}

@@ -122,3 +122,9 @@ def test_predict_names_the_text_that_it_could_not_use(streamgda):
     notes = streamgda("predict m new.csv").err
     assert "count as missing: FREE" in notes
     assert "count as missing: #DIV/0!" in notes
+
+
+def test_a_config_file_may_hold_another_commands_settings(streamgda, tmp_path):
+    (tmp_path / "shared.toml").write_text("partitions = 3\n")
+    streamgda("replay rows.csv --target label --save model.gda")
+    assert streamgda("inspect model.gda --config shared.toml").code == 0
