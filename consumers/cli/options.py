@@ -216,8 +216,10 @@ def _mistake(text: str, label: Callable[[str], Any]) -> tuple[Any, Any] | None:
 
 
 def _change_saved(model: "Model", settings: dict[str, Any]) -> None:
-    from streamgda.models.core.settings import MUTABLE
+    from streamgda.models.core.settings import DECIDING, MUTABLE
 
+    if not DECIDING.isdisjoint(settings):  # or a saved threshold would overrule new costs
+        settings = dict.fromkeys(DECIDING) | settings
     for name in settings.keys() & model.settings.keys():
         stored, value = model.settings[name], settings[name]
         if name in MUTABLE:

@@ -151,6 +151,8 @@ class Player:
             self.models, self.fields, self.rules, self.learn, topic, self.delay, reader.schemas
         )
         decoder, partition = processor.decoder, processor.new_partition(seeded=True)
+        if not self.learn:
+            processor.version = int(models[0].samples)
         summary = ColumnSummary(self.fields, models[0].value_rule.text, decoder.notes.timestamps)
         history = History(processor.sparse) if self.history else None
         earlier_notes = {note for model in models for note in model.notes}

@@ -128,3 +128,12 @@ def test_a_config_file_may_hold_another_commands_settings(streamgda, tmp_path):
     (tmp_path / "shared.toml").write_text("partitions = 3\n")
     streamgda("replay rows.csv --target label --save model.gda")
     assert streamgda("inspect model.gda --config shared.toml").code == 0
+
+
+def test_new_costs_are_not_overruled_by_a_saved_threshold(streamgda, tmp_path):
+    (tmp_path / "two.csv").write_text("x,label\n" + "0,a\n1,a\n2,b\n3,b\n" * 5)
+    (tmp_path / "new.csv").write_text("x\n1.3\n")
+    streamgda("replay two.csv --target label --threshold b=0.9 --save model.gda")
+    for option, label in [("", "a"), ("--cost b:a=1000", "b")]:
+        answer = json.loads(streamgda(f"predict model.gda new.csv --format jsonl {option}").out)
+        assert (answer["label"], answer["model_version"]) == (label, 20)
