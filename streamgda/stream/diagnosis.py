@@ -107,6 +107,7 @@ class Diagnosis:
         if counters.defaulted and counters.predicted == counters.unanswered:
             self._notes.append(_NO_TIMES)
         unlabelled = counters.expired + counters.evicted + counters.never_labelled
+        unlabelled += counters.anonymous
         if len(partition.guard.classes) == 1 and unlabelled and not counters.defaulted:
             self._notes.append(_ONE_CLASS)
         self._notes += unmet_labels(partition.models.values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from numbers import Real
 
 from streamgda.errors import SettingsError
 
@@ -15,5 +16,6 @@ class Rules:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name != "default_label" and not value >= 0:
-                raise SettingsError(f"{name} must be zero or more, not {value}")
+            if name != "default_label" and not (isinstance(value, Real) and float(value) >= 0):
+                unit = " of seconds" * (name == "max_wait")
+                raise SettingsError(f"{name} must be a number{unit}, zero or more, not {value!r}")

@@ -75,6 +75,14 @@ def test_the_size_of_a_change_is_in_deviations():
     assert (change.before - 1e9, change.after - 1e9) == pytest.approx((0, -5), abs=0.5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("before", "after"), [(0.7, 0.3), (0.3, 0.7), (0.5, 0.2), (0.95, 0.7)])
+def test_a_numeric_flag_that_changes_its_share_is_found(before, after, seed):
+    flags = np.random.default_rng(seed).random(4000) < np.repeat([before, after], [3000, 1000])
+    (alarm,) = watch(flags[:, None].astype(float))
+    assert 3000 < alarm.event <= 3400
+
+
 def test_a_stream_of_one_class_is_pointed_out():
     (alarm,) = replay(event | {"label": "ok"} for event in stream()).drift
     assert str(alarm) == "event 1,000 (line 1000): all of the first 1,000 labels are 'ok'"

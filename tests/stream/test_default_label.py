@@ -133,6 +133,11 @@ def test_labels_of_one_class_are_pointed_out_unless_there_is_a_default():
     assert (given.notes, given.drift) == ([], [])
 
 
+def test_so_are_they_in_a_table_without_ids():
+    rows = [x | {"label": y if y == "fraud" else None} for x, y in payments(200)]
+    assert "--default-label" in "".join(replay(rows).notes)
+
+
 def test_the_default_is_spelt_like_any_label():
     rows = [{"x": 1, "label": 1}, {"x": 2}, {"x": 3, "label": 0}]
     assert replay(rows, default_label="0").models["lda"].counts == {1: 1, 0: 2}

@@ -160,6 +160,7 @@ def test_a_saved_model_goes_on_with_its_field_options(tmp_path):
         ({"source": samples(3), "model": [LDA()] * 2}, "given twice"),
         ({"source": samples(3), "delay": -1}, "delay"),
         ({"source": samples(3), "max_waiting": -1}, "max_waiting"),
+        ({"source": samples(3), "max_wait": "1h"}, "max_wait must be a number of seconds"),
         ({"source": samples(3), "target": "u"}, "a feature is named 'u'"),
     ],
 )

@@ -155,6 +155,10 @@ class FeatureWatch:
         places = np.outer(np.count_nonzero(ordered == ordered, axis=1), _QUANTILES).astype(np.int64)
         marks = np.take_along_axis(ordered, places, axis=1)
         marks[:, [0, -1]] += np.outer(marks[:, -1] - marks[:, 0], [-0.5, 0.5])
+        # With few values, as a flag has, none may lie beyond a quantile. Then count it as beyond.
+        for mark, end, inwards in ((2, np.fmin, np.inf), (3, np.fmax, -np.inf)):
+            tied = marks[:, mark] == end.reduce(ordered, axis=1)
+            marks[tied, mark] = np.nextafter(marks[tied, mark], inwards)
         self.marks[columns] = marks
         for column in np.flatnonzero(columns & self.textual):
             self.usual[column] = np.sort(latest[column])
