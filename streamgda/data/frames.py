@@ -32,17 +32,24 @@ def read_series(series: nw.Series[Any]) -> RawColumn:
         if declared or (dtype == nw.String and native.dtype != object):
             codes, values = native.factorize()
             return Coded(codes, values.tolist(), declared)
-        listed: list[Any] = native.to_numpy(object, na_value=None).tolist()  # it has four nulls
-        return listed
+        return _from_pandas(native)
     if not (declared or dtype == nw.String):
-        return series.to_list()
+        return _from_arrow(native) if series.implementation.is_pyarrow() else series.to_list()
     if series.implementation.is_polars():
         return encode(series.cast(nw.String).to_native())._replace(declared=declared)
-    plain = native.cast(native.type.value_type) if declared else native
-    coded = plain.dictionary_encode().combine_chunks()
-    return Coded(
-        coded.indices.fill_null(MISSING).to_numpy(), coded.dictionary.to_pylist(), declared
-    )
+    coded = native.dictionary_encode().combine_chunks()
+    codes = coded.indices.cast("int32").fill_null(MISSING).to_numpy()
+    return Coded(codes, _from_arrow(coded.dictionary), declared)
+
+
+def _from_arrow(column: Any) -> list[Any]:
+    if getattr(column.type, "extension_name", "").startswith("pandas."):  # intervals and periods
+        return _from_pandas(column.to_pandas())
+    return list(column.to_pylist())
+
+
+def _from_pandas(column: Any) -> list[Any]:
+    return list(column.to_numpy(object, na_value=None))  # it has four kinds of null
 
 
 def read_if_series(data: Any) -> Any:
@@ -97,15 +104,14 @@ class Frame:
         """`options[picks]`. Arrow has no type for objects, so it gets them as text."""
         if options.dtype != object or self._backend.is_pandas_like():
             return self.series(options[picks])
-        listed, dtype = options.tolist(), None
+        listed = options.tolist()
         kinds = {type(value) for value in listed if value is not None}
         if len(kinds) > 1 or not kinds <= {str, int, float, bool}:
-            if self._backend.is_polars():
-                dtype = nw.Object
-            else:
-                listed = [None if value is None else str(value) for value in listed]
-        series = nw.new_series("", listed, dtype, backend=self._backend)
-        return series[picks % len(listed)].to_native()
+            if self._backend.is_polars():  # by its first item, it would read enums as their values
+                objects = self._library.Series("", [object(), *listed], self._library.Object)
+                return objects[1:][picks % len(listed)]
+            listed = [None if value is None else str(value) for value in listed]
+        return nw.new_series("", listed, backend=self._backend)[picks % len(listed)].to_native()
 
     def matrix(self, values: NDArray[Any], columns: Sequence[Hashable]) -> Any:
         if self._backend.is_pandas_like():

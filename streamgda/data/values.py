@@ -196,6 +196,8 @@ def plain(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, datetime.date | datetime.time | uuid.UUID):
         return str(value).removesuffix(" 00:00:00")  # a DataFrame's dates are midnights
+    if type(value).__name__ in ("Interval", "Period"):  # pandas', as from `cut`
+        return re.sub(r"\.0(?=[,)\]])", "", str(value))  # beside a gap, its bounds become floats
     if isinstance(value, bytes):  # some writers do not mark their text as such
         return value.decode(errors="backslashreplace")
     return value.value if isinstance(value, enum.Enum) else value
