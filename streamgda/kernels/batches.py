@@ -1,12 +1,13 @@
-"""Learning a batch of complete numeric rows, and laying a matrix out the other way."""
+"""Learning a batch of numeric rows, and laying a matrix out the other way."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from streamgda.data.limits import LARGEST
+from streamgda.kernels.gaussian.covariance import complete_scatter
 from streamgda.kernels.linalg import add_products
-from streamgda.kernels.moments import join
+from streamgda.kernels.moments import join, welford
 from streamgda.kernels.ranges import (
     RIPE,
     add_value,
@@ -21,6 +22,7 @@ from streamgda.kernels.runtime.language import (
     Floats,
     Integers,
     Lanes,
+    below,
     equal,
     kernel,
     load,
@@ -34,14 +36,18 @@ from streamgda.kernels.runtime.language import (
 )
 from streamgda.kernels.runtime.library import Entry
 from streamgda.kernels.runtime.structs import Struct, array, constant
-from streamgda.kernels.state import PER_CLASS, Ranges, Statistics
+from streamgda.kernels.sample import learn
+from streamgda.kernels.state import DIAGONAL, PER_CLASS, Gaussian, Ranges, Statistics
+from streamgda.kernels.steps import count_gaps
+from streamgda.kernels.upkeep import derive_caches
 
 ALL_LANES = 2**LANES - 1
 READ_AHEAD = 512  # floats
 CHUNK = 128  # rows
+PLAIN, ODD, REFUSED = range(3)
 
 
-class PlainRows(Struct):
+class NumericRows(Struct):
     numbers: Floats = array("ab", keep="constant")
     by_column: int = constant(int)  # then `numbers` has a row for each feature
     slots: Integers = array("d", np.int64, "constant")  # every feature of the model, once
@@ -55,28 +61,46 @@ class PlainRows(Struct):
 
 
 @Entry
-def learn_plain(statistics: Statistics, rows: PlainRows) -> bool:
-    """Follow the ranges, moments and scatters, but no cache. False at a row that is not plain."""
-    member, queued, size = statistics.gaussians[0], rows.queued, len(rows.slots)
-    scatters = member.own if member.shape == PER_CLASS else member.pooled
-    for row in range(len(rows.labels)):
-        k = rows.classes[rows.labels[row]]
-        g = k if member.shape == PER_CLASS else 0
-        values, queue = _values(rows, row, statistics.sample.values), rows.queues[g]
-        if not _add_row(statistics, values, k, rows.weights[row], queue[queued[g]]):
+def learn_numbers(statistics: Statistics, rows: NumericRows) -> bool:
+    """A plain row moves only the ranges, moments and scatters. Others take the usual path.
+
+    Catching up on the caches for that path is dear, so it is then kept for a while. Returns False
+    at a number that is out of range, or that shows earlier ones to be wild.
+    """
+    sample, size, row = statistics.sample, len(rows.labels), 0
+    patience = 32 + 2 * statistics.classes + len(rows.slots)
+    while row < size:
+        row, verdict = _add_plain_rows(statistics, rows, row)
+        if verdict == REFUSED:
             return False
-        queued[g] += len(scatters) > 0
-        if queued[g] == len(queue):
-            add_products(scatters[g], queue, queue, queued[g], size)
-            queued[g] = 0
-    for g in range(len(queued)):
-        if queued[g]:
-            add_products(scatters[g], rows.queues[g], rows.queues[g], queued[g], size)
+        _catch_up(statistics, rows)
+        until = row + patience
+        while row < min(until, size):
+            if not _load_sample(statistics, _values(rows, row, sample.values)):
+                return False
+            learn(statistics, rows.classes[rows.labels[row]], rows.weights[row])
+            row, until = row + 1, row + patience if sample.gaps else until
     return True
 
 
 @kernel
-def _values(rows: PlainRows, row: int, room: Floats) -> Floats:
+def _add_plain_rows(statistics: Statistics, rows: NumericRows, start: int) -> tuple[int, int]:
+    """Returns the first row that is not plain, and why."""
+    for j in range(len(rows.slots)):
+        if statistics.ranges.shifts[j]:  # every row is watched for a return to the former level
+            return start, ODD
+    as_given = rows.in_order and not rows.by_column
+    for row in range(start, len(rows.labels)):
+        values = rows.numbers[row] if as_given else _values(rows, row, statistics.sample.values)
+        verdict = _screen(statistics, values)
+        if verdict != PLAIN:
+            return row, verdict
+        _add_row(statistics, rows, values, rows.classes[rows.labels[row]], rows.weights[row])
+    return len(rows.labels), PLAIN
+
+
+@kernel
+def _values(rows: NumericRows, row: int, room: Floats) -> Floats:
     """The row's numbers by slot. Memory is slow, so later rows are sent for meanwhile."""
     size, place = len(rows.slots), row % CHUNK
     if rows.by_column:
@@ -84,9 +108,6 @@ def _values(rows: PlainRows, row: int, room: Floats) -> Floats:
             transpose(rows.numbers, 0, row, rows.chunk)
         for cell in range(place * size, (place + 1) * size, LANES):
             prefetch(rows.numbers[cell // CHUNK], row - place + CHUNK + cell % CHUNK)
-    else:
-        for start in range(0, size, LANES):
-            prefetch(rows.numbers[row], start + READ_AHEAD)
     values: Floats = rows.chunk[place] if rows.by_column else rows.numbers[row]
     for column in range(0 if rows.in_order else size):
         room[rows.slots[column]] = values[column]
@@ -94,44 +115,101 @@ def _values(rows: PlainRows, row: int, room: Floats) -> Floats:
 
 
 @kernel
-def _add_row(
-    statistics: Statistics, values: Floats, k: int, weight: float, residual: Floats
-) -> bool:
-    ranges, moments = statistics.ranges, statistics.memories[0].recent
-    had, mean, squares = moments.weight[k], moments.mean[k], moments.squares[k]
-    moments.weight[k], ranges.samples = had + weight, statistics.samples
-    statistics.samples += 1
-    for j in range(statistics.sample.features if ranges.samples == RIPE and ranges.guarding else 0):
-        if _has_isolated(ranges, j):
-            return False
-    for start in range(0, statistics.sample.features, LANES):
+def _screen(statistics: Statistics, values: Floats) -> int:
+    """Note the values in their ranges, up to the first that is a gap or may be wild."""
+    ranges, features = statistics.ranges, statistics.sample.features
+    ranges.samples = statistics.samples
+    if ranges.samples == RIPE and ranges.guarding:
+        for j in range(features):
+            if _has_isolated(ranges, j):
+                return ODD
+    for start in range(0, features, LANES):
+        prefetch(values, start + READ_AHEAD)
         lanes = load_rest(values, start)
         news = news_among(ranges, lanes, start) | equal(lanes, lanes) ^ ALL_LANES
         while news:
             j, news = start + lowest_bit(news), news & news - 1
-            if not _admit_plain(ranges, j, values[j]):
-                return False
-        moved, scaled = join(had, load(mean, start), weight, lanes)
-        store(mean, start, moved)
-        store(squares, start, load(squares, start) + scaled * scaled)
-        store(residual, start, scaled)
-    return True
-
-
-@kernel
-def _admit_plain(ranges: Ranges, j: int, value: float) -> bool:
-    """False for a gap, and for a number that is out of range or may be wild."""
-    usual = not (ranges.alert[j] or is_wild(range_of(ranges, j), value))
-    if add_value(ranges, j, value) and usual:
-        usual = not _has_isolated(ranges, j)
-    set_quiet_bounds(ranges, j)
-    return abs(value) <= LARGEST and (usual or not ranges.guarding)
+            suspect = ranges.guarding and (
+                ranges.alert[j] or is_wild(range_of(ranges, j), values[j])
+            )
+            if suspect or not abs(values[j]) <= LARGEST:
+                return ODD
+            if add_value(ranges, j, values[j]) and ranges.guarding and _has_isolated(ranges, j):
+                return REFUSED
+            set_quiet_bounds(ranges, j)
+    return PLAIN
 
 
 @kernel
 def _has_isolated(ranges: Ranges, j: int) -> bool:
     start, stop = isolated(ranges, j)
     return bool(stop - start < ranges.distinct[j])
+
+
+@kernel
+def _load_sample(statistics: Statistics, values: Floats) -> bool:
+    """False if a number is out of range."""
+    sample, too_large, gaps = statistics.sample, 0, 0
+    for start in range(0, sample.width, LANES):
+        lanes = load_rest(values, start)
+        store(sample.values, start, lanes)
+        too_large |= below(lanes, -LARGEST) | below(LARGEST, lanes)
+        gaps |= equal(lanes, lanes) ^ ALL_LANES
+    sample.gaps = 0
+    if gaps:
+        count_gaps(statistics)
+    return not too_large
+
+
+@kernel
+def _add_row(
+    statistics: Statistics, rows: NumericRows, values: Floats, k: int, weight: float
+) -> None:
+    member, memory, width = statistics.gaussians[0], statistics.memories[0], statistics.sample.width
+    moments, g = memory.recent, k if member.shape == PER_CLASS else 0
+    residual = rows.queues[g, rows.queued[g]]
+    if k == memory.classes:
+        memory.classes, memory.lost[k] = k + 1, 1.0
+    statistics.samples += 1
+    if memory.uneven:
+        _load_sample(statistics, values)
+        welford(moments, k, statistics.sample.values, weight, width, residual)
+    else:  # every count is the class's weight, which saves a division and a root for each number
+        had, mean, squares = moments.weight[k], moments.mean[k], moments.squares[k]
+        moments.weight[k] = had + weight
+        for start in range(0, width, LANES):
+            moved, scaled = join(had, load(mean, start), weight, load_rest(values, start))
+            store(mean, start, moved)
+            store(squares, start, load(squares, start) + scaled * scaled)
+            store(residual, start, scaled)
+    if member.shape != DIAGONAL:
+        rows.queued[g] += 1
+        if rows.queued[g] == rows.queues.shape[1]:
+            _add_queue(member, rows, g)
+
+
+@kernel
+def _add_queue(member: Gaussian, rows: NumericRows, g: int) -> None:
+    queue, size = rows.queues[g], len(rows.slots)
+    if len(member.own):
+        add_products(member.own[g], queue, queue, rows.queued[g], size)
+    if len(member.pooled):
+        add_products(member.pooled[0], queue, queue, rows.queued[g], size)
+    rows.queued[g] = 0
+
+
+@kernel
+def _catch_up(statistics: Statistics, rows: NumericRows) -> None:
+    member, memory = statistics.gaussians[0], statistics.memories[0]
+    complete_scatter(member)
+    for g in range(len(rows.queued)):
+        if rows.queued[g]:
+            _add_queue(member, rows, g)
+    if not memory.uneven:
+        for k in range(memory.classes):
+            for j in range(len(rows.slots)):
+                memory.recent.count[k, j] = memory.recent.weight[k]
+    derive_caches(statistics, False)
 
 
 class Transposition(Struct):

@@ -28,8 +28,8 @@ def observe(memory: Memory, k: int, weight: float) -> None:
     note_variances(memory, k)
     if memory.half_life < math.inf:
         lasting_weight = weight * 2.0 ** (memory.elapsed / memory.lasting_half_life)
-        _welford(memory.lasting, k, sample.values, lasting_weight, sample.width, residual)
-    _welford(recent, k, sample.values, weight * memory.unit, sample.width, residual)
+        welford(memory.lasting, k, sample.values, lasting_weight, sample.width, residual)
+    welford(recent, k, sample.values, weight * memory.unit, sample.width, residual)
     memory.share = weight * memory.unit / recent.weight[k]
     memory.lost[k] += (memory.unit - memory.lost[k]) * memory.share
     follow_variances(memory, k)
@@ -42,7 +42,7 @@ def observe(memory: Memory, k: int, weight: float) -> None:
 
 
 @kernel
-def _welford(
+def welford(
     moments: Moments, k: int, values: Floats, weight: float, width: int, residual: Floats
 ) -> None:
     count, mean, squares = moments.count[k], moments.mean[k], moments.squares[k]

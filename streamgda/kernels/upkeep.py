@@ -89,21 +89,10 @@ def refresh(statistics: Statistics, restored: int) -> None:
         memory = statistics.memories[index]
         memory.classes, memory.unit = statistics.classes, 2.0 ** (memory.elapsed / memory.half_life)
         mask_columns(statistics, memory)
-        for j in range(memory.sample.width):
-            rescale(memory, j)
-        if memory.uneven:
-            pool(memory)
     statistics.ranges.samples = statistics.samples - 1
     for j in range(statistics.sample.features):
         set_alert(statistics, j)
-        follow_range(statistics, j)
-    for index in range(len(statistics.gaussians)):
-        member = statistics.gaussians[index]
-        invalidate(member)
-        member.memory.rescaled = member.memory.priors_fresh = False
-        for g in range(groups(member)):
-            if member.shape != DIAGONAL and member.memory.uneven and not restored:
-                refill(member, g, True)
+    derive_caches(statistics, restored != 0)
     for index in range(len(statistics.mixtures)):
         mixture = statistics.mixtures[index]
         mixture.numbers.features = statistics.sample.features
@@ -111,6 +100,26 @@ def refresh(statistics: Statistics, restored: int) -> None:
         derive(mixture)
     for blend in (statistics.mix.recent, statistics.mix.lasting):
         solve(blend, 0 if restored else 200)
+
+
+@kernel
+def derive_caches(statistics: Statistics, restored: bool) -> None:
+    """Those that depend on the moments and the ranges."""
+    for index in range(len(statistics.memories)):
+        memory = statistics.memories[index]
+        for j in range(memory.sample.width):
+            rescale(memory, j)
+        if memory.uneven:
+            pool(memory)
+    for j in range(statistics.sample.features):
+        follow_range(statistics, j)
+    for index in range(len(statistics.gaussians)):
+        member = statistics.gaussians[index]
+        invalidate(member)
+        member.memory.rescaled = member.memory.priors_fresh = False
+        if member.shape != DIAGONAL and member.memory.uneven and not restored:
+            for g in range(groups(member)):
+                refill(member, g)
 
 
 @Entry

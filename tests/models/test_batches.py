@@ -1,5 +1,7 @@
 """Batches in the caller's types, and streams of steps."""
 
+import enum
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -310,8 +312,51 @@ def test_a_polars_value_that_first_comes_late_is_kept():
     assert (model.categories, model.classes) == ({"c": ["a", "late", "b"]}, ["a", "-", "late", "b"])
 
 
-@pytest.mark.parametrize("labels", [[1, "a"], [(1, 2), (3,)]])
+@pytest.mark.parametrize(
+    "labels", [[1, "a"], ["a", 1], [(1, 2), (3,)], [*enum.Enum("Size", "S M")]]
+)
 def test_labels_of_no_one_type_are_objects_in_polars_and_text_in_arrow(labels):
     model, columns = taught(LDA(), [{"x": 0}, {"x": 9}], labels), {"x": [9, 0]}
     assert model.predict_many(pl.DataFrame(columns)).to_list() == labels[::-1]
     assert model.predict_many(pa.table(columns)).to_pylist() == [*map(str, labels[::-1])]
+
+
+@pytest.mark.filterwarnings("ignore::streamgda.errors.DataWarning")
+@pytest.mark.parametrize("seed", range(60))
+def test_numeric_batches_with_a_few_odd_rows_agree_with_rows(seed):
+    rng = np.random.default_rng(seed)
+    size, features, classes = rng.integers([500, 2, 2], [1500, 70 if seed % 5 == 0 else 14, 6])
+    matrix, labels = clouds(size, features, classes, seed, separation=features**-0.5)
+    matrix[:, 0] = matrix[:, 0].round() if seed % 2 else matrix[:, 0]
+    labels[rng.integers(size) :][::9] = classes  # a class that comes late
+    for start in rng.integers(size, size=rng.integers(1, 6)):
+        value = rng.choice([np.nan, np.nan, -9999, 3e5])
+        length = rng.choice([1, 3, 40, 150])
+        drift = np.arange(len(matrix[start : start + length])) * (value == 3e5)
+        matrix[start : start + length, rng.integers(features)] = value + drift
+    matrix[: rng.choice([0, 0, 200]), -1] = np.nan
+    model = [LDA(), QDA(), NaiveBayes(), QDA(shrinkage=0.3)][seed % 4]
+    weights, cut = rng.uniform(0.5, 2, size), rng.integers(50, size - 50)
+    for part, layout in ((slice(cut), "C"), (slice(cut, None), "F")):
+        model.learn_many(np.asarray(matrix[part], order=layout), labels[part], weights[part])
+    reference = taught(model.clone(), matrix, labels.tolist(), weights)
+    assert model.wild_values == reference.wild_values
+    assert_same_answers(model, reference, matrix[::20], 1e-7)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(pd.Series([5, 30, None, 70, 8]), [0, 18, 65, 99]),
+        pd.Series(["2020-01", "2020-02", None, "2020-03", "2020-01"], dtype="period[M]"),
+    ],
+    ids=["intervals", "periods"],
+)
+def test_pandas_own_values_are_categories(column):
+    frame, labels = pd.DataFrame({"c": column}), list("abbca")
+    reference = taught(NaiveBayes(), frame.to_dict("records"), labels)
+    assert reference.categories == {"c": [str(value) for value in column.dropna().unique()]}
+    for given in (frame, pa.Table.from_pandas(frame)):
+        model = NaiveBayes()
+        model.learn_many(given, labels)
+        assert model.category_probabilities == reference.category_probabilities

@@ -14,6 +14,8 @@ from streamgda.kernels.runtime.language import (
     below,
     choose,
     equal,
+    float_bits,
+    from_bits,
     kernel,
     load,
     spread,
@@ -30,6 +32,7 @@ NO_SPREAD = 1e-30
 POOLED_FLOOR = 0.125
 # A class whose variance is this many times its squared height above the lowest value rests there.
 RESTING = 8.1
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and unlike `round` vectorises
 
 
 @kernel
@@ -117,21 +120,21 @@ def want_ridge(member: Gaussian, g: int, out: Floats) -> None:
 
 
 @kernel
-def refill(member: Gaussian, g: int, exact: bool) -> bool:
+def refill(member: Gaussian, g: int) -> bool:
     """Top up the diagonal to each feature's variance over the samples that had it.
 
     A gap adds too little to the scatter, and a feature that came late has added nothing for the
-    samples before it. Unless `exact`, a fill moves only when it is off by more than half the
-    sampling error, since each move costs an update of the inverse. Returns whether any moved.
+    samples before it. Each move of a fill costs an update of the inverse, so it is rounded to a
+    step near its sampling error. Returns whether any moved.
     """
-    memory, fill, diagonal = member.memory, member.fill[g], member.scratch
+    memory, fill = member.memory, member.fill[g]
     count, squares, scale = memory.recent.count[g], memory.recent.squares[g], memory.scale
     whole = group_freedom(member, g)
     pseudo = max(wanted_prior(member, whole), LEAST_STRENGTH)
-    lost, unit, moved = memory.ddof * memory.lost[g], memory.unit, False
-    tolerance = 0.0 if exact else 0.25 * unit
+    lost, unit, moved = memory.ddof * memory.lost[g], memory.unit, 0
+    wanted, targets, counts = member.scratch, member.product, member.delta
     for j in range(memory.sample.width):
-        diagonal[j] = scatter(member, g, j, j)
+        wanted[j] = scatter(member, g, j, j)
     for j in range(0, memory.sample.width, LANES):
         had, prior = load(count, j), pseudo * load(scale, j)
         lacks = equal(had, 0.0) if member.shrinkage == 0 else 0
@@ -143,11 +146,20 @@ def refill(member: Gaussian, g: int, exact: bool) -> bool:
         # A class that lacks the feature must not be fined for a lag.
         samples = at_least(degrees + unit, choose(lacks, 1024 * unit, 0.0))
         target = (own + prior) / (degrees + pseudo) * (whole + pseudo)
-        wanted = target - prior - load(diagonal, j)
-        wanted = choose(below(1e-9 * target, wanted), wanted, 0.0)
-        error = (wanted - load(fill, j)) / target
-        moves = below(tolerance, error * error * samples) & below(0.0, prior)
-        if moves:
-            store(fill, j, choose(moves, wanted, load(fill, j)))
-            moved = True
-    return moved
+        store(wanted, j, choose(below(0.0, prior), target - prior - load(wanted, j), 0.0))
+        store(targets, j, target)
+        store(counts, j, samples * (1 / unit))
+    for j in range(memory.sample.width):
+        rounded = _rounded_fill(wanted[j], targets[j], counts[j])
+        moved += rounded != fill[j]
+        fill[j] = rounded
+    return moved > 0
+
+
+@kernel
+def _rounded_fill(wanted: float, target: float, samples: float) -> float:
+    """To a power of two near target / √samples. A float's bits stand in for its logarithm."""
+    one, root = float_bits(1.0), float_bits(samples) - float_bits(1.0) >> 1
+    step = nearest_power_of_two(from_bits(float_bits(target) - root))
+    steps = wanted * from_bits(2 * one - float_bits(step)) + (ROUNDING_OFFSET - 0.5)
+    return step * ((steps + _ROUNDER) - _ROUNDER) if wanted > 0 and steps > 0 else 0.0

@@ -116,7 +116,7 @@ def settle(member: Gaussian, k: int) -> None:
         if member.shape == DIAGONAL:
             budget[g] = 0
             continue
-        refilled = memory.uneven and refill(member, g, False)
+        refilled = memory.uneven and refill(member, g)
         if refilled and member.singular[g]:  # the fill may have given it full rank
             budget[g] = 0
         if not budget[g]:

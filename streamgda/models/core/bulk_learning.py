@@ -1,4 +1,4 @@
-"""Learning a batch. Complete numeric rows move the statistics in one pass, and then the caches."""
+"""Learning a batch. A table of numbers has a kernel of its own, and others go row by row."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import math
 import numpy as np
 
 from streamgda.data.steps import Steps
-from streamgda.data.table import first_rows
-from streamgda.kernels import batches, upkeep
+from streamgda.data.table import Table, first_rows
+from streamgda.kernels import batches
 from streamgda.kernels.linalg import padded
 from streamgda.kernels.runtime.language import LANES, Integers
 from streamgda.kernels.runtime.structs import AddressTable, aligned
-from streamgda.kernels.state import PER_CLASS
 from streamgda.kernels.steps import LABELS
 from streamgda.models.core import growth, running
 from streamgda.models.core.batch import Batch, as_it_lies
@@ -26,7 +25,7 @@ FEWEST_SORTED = 200  # rows; fewer do little harm, and may well be a stretch of 
 
 
 def learn(state: ModelState, batch: Batch, steps: Steps) -> None:
-    if _may_be_plain(state, batch, steps) and _learn_plain(state, batch, steps):
+    if _is_numeric(state, batch.table, steps) and _learn_numbers(state, batch, steps):
         return
     state.recover()
     order = learning_order(state, steps.labels)
@@ -51,24 +50,23 @@ def learning_order(state: ModelState, labels: Integers) -> Integers | slice:
     return np.concatenate([firsts, np.random.default_rng(0).permutation(rest)])
 
 
-def _may_be_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
-    schema, table, memory = state.schema, batch.table, state.statistics.memories[0]
-    new_features = sum(name not in schema.numeric for name in table.numeric)
+def _is_numeric(state: ModelState, table: Table, steps: Steps) -> bool:
+    """Whether the table is all that a single Gaussian without a half-life has to learn from."""
+    schema = state.schema
     return not (
         len(table) < FEWEST_ROWS
         or state.recipe.voters
-        or memory.half_life < math.inf
-        or memory.uneven
+        or state.statistics.memories[0].half_life < math.inf
         or table.textual
         or schema.categorical
-        or len(table.numeric) - new_features < len(schema.numeric)
-        or (new_features and schema.class_slots and not schema.rule.sparse)
-        or not steps.weights.all()
+        or not schema.numeric.keys() <= set(table.numeric)
+        or np.isnan(table.numbers[:, np.isnan(table.numbers[0])]).all(axis=0).any()  # no feature
+        or steps.weights.min() == 0
     )
 
 
-def _learn_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
-    """False, with nothing learnt, at a gap or at a number that may be wild or out of range."""
+def _learn_numbers(state: ModelState, batch: Batch, steps: Steps) -> bool:
+    """False, with nothing learnt, where the kernel gives up."""
     schema, table = state.schema, batch.table
     codes, _ = first_rows(steps.labels, len(steps.classes))
     names = Names([steps.classes[code] for code in codes], list(table.numeric), width=batch.width)
@@ -76,31 +74,23 @@ def _learn_plain(state: ModelState, batch: Batch, steps: Steps) -> bool:
     slots = slots_of(schema.numeric, names.numeric)
     if (slots < 0).any():
         return False
-    arena, classes = state.aside(), slots_of(schema.class_slots, steps.classes)
-    member, memory = arena.root.gaussians[0], arena.root.memories[0]
-    numbers, by_column = as_it_lies(table.numbers)
-    groups = arena.root.classes if member.shape == PER_CLASS else 1
+    arena, (numbers, by_column) = state.aside(), as_it_lies(table.numbers)
+    groups = max(len(arena.root.gaussians[0].own), 1)
     width = padded(len(slots)) + LANES  # rows a power of two apart would share cache lines
     rows = AddressTable(
-        batches.PlainRows,
+        batches.NumericRows,
         numbers=numbers,
         by_column=by_column,
         slots=slots,
         in_order=names.numeric == schema.names.numeric,
         labels=as_kernel_array(steps.labels, np.int64),
-        classes=classes,
+        classes=slots_of(schema.class_slots, steps.classes),
         weights=steps.weights,
         chunk=aligned(batches.CHUNK * by_column, width),
         queues=aligned(groups, QUEUED_ROWS, width),
         queued=np.zeros(groups, np.int64),
     )
-    if not batches.learn_plain(arena, rows):
+    if not batches.learn_numbers(arena, rows):
         return False
-    if member.shape == PER_CLASS and len(member.pooled):
-        member.own.sum(axis=0, out=member.pooled[0])
-    learnt = classes[codes]
-    memory.recent.count[learnt, : len(slots)] = memory.recent.weight[learnt, None]
-    memory.lost[learnt] = 1.0
-    upkeep.refresh(arena, False)
     state.switch(arena)
     return True

@@ -307,4 +307,7 @@ def room_for(recipe: Recipe, sizes: Sizes, room: Sizes) -> Sizes:
         values += 64 + min(values // 2, 2**20 // max(classes, 1))
     if room.columns < columns < 256 and columns > sizes.features:  # more levels are likely to come
         columns += columns // 2
-    return Sizes(classes, padded(features), categorical, values, padded(columns))
+    features = padded(features)
+    # The cells of a column would otherwise share cache lines.
+    features += LANES * (features > 0 and features % 256 == 0)
+    return Sizes(classes, features, categorical, values, padded(columns))
