@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from consumers.errors import StateError
@@ -133,7 +134,8 @@ class Inputs:
         """What is ready, for each task. It must all be processed before more is asked for."""
         for merge, tasks in self._merges:
             while records := merge.release(self._ends, self._room(tasks)):
-                yield [(task, unread) for task in tasks if (unread := task.unread(records))]
+                dealt = zip(tasks, _deal(records, tasks), strict=True)
+                yield [(task, unread) for task, own in dealt if (unread := task.unread(own))]
 
     def _room(self, tasks: list[Task]) -> Room | None:
         # With a default label, a sample keeps its place until its wait ends, labelled or not.
@@ -162,3 +164,18 @@ class Inputs:
             for merge, _ in self._merges
             for tp, offset in merge.offsets.items()
         }
+
+
+def _deal(records: list[Record], tasks: list[Task]) -> list[list[Record]]:
+    """For each task, the records of the partitions that it reads."""
+    if len(tasks) == 1:
+        return [records]
+    hands: list[list[Record]] = [[] for _ in tasks]
+    readers: dict[tuple[str, int], list[list[Record]]] = defaultdict(list)
+    for task, hand in zip(tasks, hands, strict=True):
+        for tp in task.offsets:
+            readers[tp].append(hand)
+    for record in records:
+        for hand in readers[record.topic, record.partition]:
+            hand.append(record)
+    return hands

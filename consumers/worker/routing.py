@@ -41,7 +41,7 @@ class _Held(NamedTuple):
 
 class _Peer(NamedTuple):
     offsets: Mapping[TopicPartition, int]
-    checksums: NDArray[np.uint32]
+    checksums: NDArray[np.uint32]  # sorted
     missed: Collection[str]
 
 
@@ -88,12 +88,12 @@ def reconcile(tasks: Mapping[int, Task], replicas: Replicas, count: int) -> dict
     """Drop the labels that were joined elsewhere. Return those that all `count` tasks missed."""
     held = {number: _held(task) for number, task in tasks.items() if task.shares_labels}
     peers = {
-        number: _Peer(tasks[number].offsets, labels.checksums, set(tasks[number].routing.missed))
-        for number, labels in held.items()
+        n: _Peer(tasks[n].offsets, np.sort(labels.checksums), set(tasks[n].routing.missed))
+        for n, labels in held.items()
     }
     for number, replica in replicas.items():
         if (routing := replica.snapshot.routing).waiting is not None:
-            checksums = np.frombuffer(routing.waiting, "<u4")
+            checksums = np.sort(np.frombuffer(routing.waiting, "<u4"))
             peers[number] = _Peer(replica.snapshot.next_offsets(number), checksums, routing.missed)
     unmatched = {}
     for number, task in tasks.items():
@@ -145,7 +145,8 @@ def _joined_elsewhere(held: _Held, others: Iterable[_Peer]) -> list[str]:
     joined = np.zeros(len(offsets), bool)
     for peer in others:
         reached = np.array([peer.offsets.get(tp, 0) for tp in codes])[sources]
-        joined |= (offsets < reached) & ~np.isin(held.checksums, peer.checksums)
+        find = peer.checksums.searchsorted  # np.isin would sort them again for every task
+        joined |= (offsets < reached) & (find(held.checksums) == find(held.checksums, "right"))
     return [held.ids[row] for row in np.flatnonzero(joined).tolist()]
 
 

@@ -63,7 +63,7 @@ class Task:
         }
 
     def unread(self, records: list[Record]) -> list[Record]:
-        """Those of the records that are for it, and new to it."""
+        """Those of the records that are new to it."""
         offsets: dict[Any, int] = self.offsets
         starts = self._starts
         if not self.shares_labels and all(offsets[tp] >= at for tp, (at, _) in starts.items()):
@@ -71,8 +71,7 @@ class Task:
         return [
             record
             for record in records
-            if (tp := (record.topic, record.partition)) in offsets
-            and record.offset >= offsets[tp]
+            if record.offset >= offsets[tp := (record.topic, record.partition)]
             and (record.offset >= starts[tp][0] or record.offset in starts[tp][1])
         ]
 
