@@ -97,8 +97,9 @@ def rescale(memory: Memory, j: int) -> None:
 def set_floor(memory: Memory, j: int, span: float, grain: float, floor: float) -> None:
     """A long tail is spiky too, but values crowd at its near end, and so it lends little."""
     scale = memory.scale[j]
-    most = nearest_power_of_two(16 * grain * grain)  # rounded, since every class follows a change
-    borrowed = min(4 * scale, most) if span * span > SPIKY**2 * scale else 0.0
+    # Rounded, since every class must follow a change.
+    most = nearest_power_of_two(min(16 * grain * grain, span * span / 12))
+    borrowed = most if span * span > SPIKY**2 * scale else 0.0
     memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
     memory.lending += int(borrowed > 0) - int(memory.borrowed[j] > 0)
     memory.span[j], memory.grain[j] = span, grain

@@ -144,7 +144,7 @@ class Memory(Struct):
     drift_high: Floats = array("d", blank=2)
     masked: Integers = array("d", np.int64)  # the column of a category that goes by counts
     lending: int = number(int)  # features with something to borrow
-    lowest: Floats = array("d")
+    rests: Floats = array("3d")  # where a nearly constant feature may stay: either end, or zero
     span: Floats = array("d")
     grain: Floats = array("d")  # how far apart its outermost values lie, at the denser end
     floor: Floats = array("d")  # added to the variance of a feature with few values

@@ -237,6 +237,16 @@ def test_an_amount_that_is_nearly_always_zero_in_every_class_does_not_decide(kin
     assert found > accuracy(kind(), matrix, labels) - 1
 
 
+@pytest.mark.parametrize("kind", [QDA, NaiveBayes])
+@pytest.mark.parametrize("signs", [[1], [-1], [1, -1]])
+def test_many_columns_with_a_few_amounts_each_do_not_decide(kind, signs):
+    rng, (matrix, labels) = np.random.default_rng(0), clouds(3000, 3, 2)
+    amounts = rng.exponential(50, (3000, 20)) * rng.choice(signs, (3000, 20))
+    amounts *= rng.random(amounts.shape) < 0.001
+    found = accuracy(kind(), np.hstack([matrix, amounts]), labels, start=1000)
+    assert found > accuracy(kind(), matrix, labels, start=1000) - 1.5
+
+
 @all_models
 @pytest.mark.parametrize("asked", [1e-9, 3e-8, 1e-6])
 def test_a_tiny_blip_does_not_outvote_real_evidence(kind, asked):

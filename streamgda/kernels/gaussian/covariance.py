@@ -30,7 +30,7 @@ LEAST_STRENGTH = 2.0**-20
 NO_SPREAD = 1e-30
 # A shared variance gives no class an edge, so it needs only enough floor to bound the evidence.
 POOLED_FLOOR = 0.125
-# A class whose variance is this many times its squared height above the lowest value rests there.
+# A class whose variance is this many times its mean's squared distance from a value rests there.
 RESTING = 8.1
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and unlike `round` vectorises
 
@@ -101,8 +101,10 @@ def class_floor(member: Gaussian, k: int, j: int) -> Lanes:
     memory, recent = member.memory, member.memory.recent
     squares, count = load(recent.squares[k], j), load(recent.count[k], j)
     still = below(squares, 1e-20 * load(memory.scale, j) * count)
-    above = load(recent.mean[k], j) - load(memory.lowest, j)
-    resting = below(RESTING * above * above * count, squares)
+    resting = 0
+    for place in range(len(memory.rests)):
+        away = load(recent.mean[k], j) - load(memory.rests[place], j)
+        resting |= below(RESTING * away * away * count, squares)
     floor = load(memory.floor, j) + choose(still | resting, load(memory.borrowed, j), 0.0)
     return floor if member.regularization else spread(0.0)
 
