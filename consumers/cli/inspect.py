@@ -162,7 +162,7 @@ def _tables(facts: dict[str, Any]) -> "list[Table]":
             "Members",
             ["member"],
             ["weight"],
-            [(k, f"{w:.1%}") for k, w in facts["weights"].items() if w],
+            [(k, f"{w:.1%}") for k, w in facts["weights"].items()],
         ),
         listing("Notes", ["note"], [], [(note,) for note in facts["notes"]]),
     ]
