@@ -6,13 +6,17 @@ from functools import partial
 import pandas as pd
 import polars as pl
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.timing import race, show, with_mean
 from streamgda import LDA, MDA, QDA, NaiveBayes
-from tests.datasets import clouds
+from tests.datasets import NUMERIC_STREAMS, clouds, find
 
 # rows, features, classes
 SHAPES = [
@@ -132,4 +136,37 @@ def nearest_neighbours():
     show("Batches: MDA beside KNeighborsClassifier", header, rows)
 
 
-PARTS = [nearest_neighbours, arrays_and_frames]
+def beside_a_pipeline(name):
+    frame = pd.read_csv(find(name), na_values=["?", " "])
+    labels, texts = frame.pop("label"), frame.select_dtypes(exclude="number").columns
+    peers = {
+        LDA: LinearDiscriminantAnalysis(solver="lsqr"),
+        QDA: QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.01, tol=0),
+        NaiveBayes: GaussianNB(),
+    }
+    row = [name]
+    for kind, peer in peers.items():
+        if len(texts):
+            encoder = OneHotEncoder(sparse_output=False), texts
+            peer = make_pipeline(make_column_transformer(encoder, remainder=SimpleImputer()), peer)
+        works = [
+            lambda kind=kind: fit(kind(), frame, labels, frame[:1]),
+            partial(peer.fit, frame, labels),
+            partial(fit(kind(), frame, labels, frame[:1]).predict_proba_many, frame),
+            partial(peer.predict_proba, frame),
+        ]
+        times = race({index: lambda work=work: work for index, work in enumerate(works)})
+        row += [times[1] / times[0], times[3] / times[2]]
+    return row
+
+
+def real_frames():
+    """pandas frames with labels as text. The peer gets one-hot columns, and means for gaps."""
+    warnings.simplefilter("ignore")
+    names = [name for name in (*NUMERIC_STREAMS, "mammography", "adult", "telco") if find(name)]
+    header = [f"{kind.__name__} {verb}" for kind in PEERS for verb in ("learns", "predicts")]
+    rows = [*map(beside_a_pipeline, names)]
+    show("Batches: real frames, × scikit-learn", ["set", *header], rows and with_mean(rows))
+
+
+PARTS = [nearest_neighbours, arrays_and_frames, real_frames]

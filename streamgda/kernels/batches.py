@@ -213,14 +213,13 @@ def _catch_up(statistics: Statistics, rows: NumericRows) -> None:
 
 
 class Transposition(Struct):
-    columns: Floats = array("dn", keep="constant")
-    start: int = constant(int)
+    columns: Floats = array("dr", keep="constant")
     out: Floats = array("rd")
 
 
 @Entry
 def copy_transposed(job: Transposition) -> None:
-    transpose(job.columns, 0, job.start, job.out)
+    transpose(job.columns, 0, 0, job.out)
 
 
 @kernel

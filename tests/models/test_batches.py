@@ -1,6 +1,9 @@
 """Batches in the caller's types, and streams of steps."""
 
 import enum
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -360,3 +363,18 @@ def test_pandas_own_values_are_categories(column):
         model = NaiveBayes()
         model.learn_many(given, labels)
         assert model.category_probabilities == reference.category_probabilities
+
+
+@pytest.mark.slow
+def test_a_large_batch_is_predicted_after_the_main_thread_has_ended():
+    program = """
+import threading, numpy as np, streamgda
+model, matrix = streamgda.LDA(), np.random.default_rng(0).normal(size=(200_000, 20))
+model.learn_many(matrix, matrix[:, 0] > 0)
+def predict():
+    threading.main_thread().join()
+    print(len(model.predict_many(matrix)))
+threading.Thread(target=predict).start()
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"200000\n"

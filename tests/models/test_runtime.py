@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamgda import LDA, NaiveBayes
-from streamgda.kernels import batches
+from streamgda.kernels import batches, rows
 from streamgda.kernels.runtime.structs import AddressTable
 from tests.datasets import ROOT
 
@@ -63,14 +63,15 @@ def test_a_full_cache_folder_only_costs_time(tmp_path):
 )
 def test_the_address_table_refuses_an_array_that_a_kernel_would_misread(out):
     with pytest.raises(TypeError, match=r"Transposition\.out"):
-        AddressTable(batches.Transposition, columns=np.ones((3, 4)), start=0, out=out)
+        AddressTable(batches.Transposition, columns=np.ones((3, 4)), out=out)
 
 
 @pytest.mark.skipif(not os.getenv("STREAMGDA_BOUNDS_CHECKS"), reason="bounds checks are off")
 def test_bounds_checks_are_really_on():
-    job = AddressTable(batches.Transposition, columns=np.ones((3, 4)), start=1, out=np.ones((4, 3)))
+    model = LDA()
+    model.learn_one([1.0], "a")
     with pytest.raises(IndexError):
-        batches.copy_transposed(job)
+        rows.learn_loaded(model._state.arena, 10**6, 1, False)  # no such class
 
 
 VALUES = [0, 1, -7, 2.5, 2**70, None, np.nan, np.float32(0.5), np.int64(3), np.float64(4), -5]

@@ -149,9 +149,3 @@ def read_weights(data: Any, size: int) -> Floats:
     for extreme in (weights.min(initial=0), weights.max(initial=0)):
         check_weight(extreme.item())
     return as_kernel_array(weights, np.float64)
-
-
-def as_it_lies(numbers: Floats) -> tuple[Floats, bool]:
-    """A matrix for kernels that read either layout, and whether it has a row for each column."""
-    by_column = not numbers.flags.c_contiguous and numbers.strides[0] < numbers.strides[1]
-    return as_kernel_array(numbers.T if by_column else numbers, np.float64), by_column

@@ -14,8 +14,8 @@ from streamgda.kernels.runtime.language import LANES, Integers
 from streamgda.kernels.runtime.structs import AddressTable, aligned
 from streamgda.kernels.steps import LABELS
 from streamgda.models.core import growth, running
-from streamgda.models.core.batch import Batch, as_it_lies
-from streamgda.models.core.running import as_kernel_array, slots_of
+from streamgda.models.core.batch import Batch
+from streamgda.models.core.running import as_it_lies, as_kernel_array, slots_of
 from streamgda.models.core.schema import Names
 from streamgda.models.core.state import ModelState
 

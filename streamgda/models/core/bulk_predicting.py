@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from streamgda.kernels.state import PER_CLASS
 from streamgda.kernels.steps import LABELS
 from streamgda.kernels.tiles import STRIP, Tile, predict_tiles
 from streamgda.models.core import running
-from streamgda.models.core.batch import Batch, as_it_lies
+from streamgda.models.core.batch import Batch
 from streamgda.models.core.state import ModelState
 
 TILE_CELLS = 2**11  # stays in the processor's nearest cache
@@ -62,21 +63,21 @@ def _fits_tiles(state: ModelState, table: Table, slots: Integers, wanted: int) -
 def _by_tile(
     state: ModelState, numbers: Floats, slots: Integers, wanted: int
 ) -> tuple[NDArray[Any], int]:
+    """The answers, and how many rows are left without one."""
     upkeep.invert(state.arena)
     (size, width), classes = numbers.shape, len(state.schema.class_slots)
-    cells, by_column = as_it_lies(numbers)
+    cells, by_column = running.as_it_lies(numbers)
     best = np.empty(size if wanted == LABELS else 0, np.int64)
     figures = np.empty((classes, size - len(best)))
     per_class = state.statistics.gaussians[0].shape == PER_CLASS
     model_cells = classes * width * (1 + width // 2 * per_class)
     # A tile reads all of the model, and a run of each column, so large ones need more rows.
-    rows = max(
-        TILE_CELLS // (width + classes), 128 if by_column else 64 if model_cells > 2**16 else 32
-    )
-    strips = max(math.ceil(min(rows, size) / STRIP), 1)
+    fewest = 128 if by_column else 64 if model_cells > 2**16 else 32
+    strips = math.ceil(min(max(TILE_CELLS // (width + classes), fewest), size + 1) / STRIP)
     shares = size * (model_cells + 16 * (width + 2 * classes)) // THREAD_WORK
-
-    def predict_part(start: int, stop: int) -> int:
+    parts = max(min(shares, _threads()), 1) if shares > 1 else 1
+    calls = []
+    for part in range(parts):
         scratch = aligned(width + classes + 2, strips * STRIP)
         tile = AddressTable(
             Tile,
@@ -93,15 +94,25 @@ def _by_tile(
             tops=scratch[-2],
             totals=scratch[-1],
         )
-        return predict_tiles(state.arena, tile, start, stop, release_gil=shares > 0)
+        rows = size * part // parts, size * (part + 1) // parts
+        calls.append(partial(predict_tiles, state.arena, tile, *rows, release_gil=shares > 0))
+    return best if wanted == LABELS else figures.T, _sum_in_threads(calls)
 
-    if shares > 1 and (parts := min(shares, _threads())) > 1:
-        bounds = [size * part // parts for part in range(parts + 1)]
-        with ThreadPoolExecutor(parts) as pool:
-            left = sum(pool.map(predict_part, bounds, bounds[1:]))
-    else:
-        left = predict_part(0, size)
-    return best if wanted == LABELS else figures.T, left
+
+def _sum_in_threads(calls: list[partial[int]]) -> int:
+    """Plain threads, since an executor refuses work once the main thread has ended."""
+    results: dict[int, int] = {}
+
+    def call(index: int) -> None:
+        results[index] = calls[index]()
+
+    helpers = [Thread(target=call, args=[index]) for index in range(1, len(calls))]
+    for helper in helpers:
+        helper.start()
+    call(0)
+    for helper in helpers:
+        helper.join()
+    return sum(results[index] for index in range(len(calls)))
 
 
 def _threads() -> int:

@@ -33,15 +33,21 @@ def as_kernel_array(values: Any, dtype: Any) -> NDArray[Any]:
     return array if array.flags.aligned else array.copy()
 
 
-def by_row(numbers: Floats, start: int = 0, out: Floats | None = None) -> Floats:
-    """Rows from `start` on, laid out as the kernels read them. DataFrames keep theirs by column."""
-    size = len(numbers) - start if out is None else len(out)
-    flags, small = numbers.flags, numbers.size < _FEW_CELLS
-    if small or flags.c_contiguous or not (flags.f_contiguous and flags.aligned):
-        return as_kernel_array(numbers[start : start + size], np.float64)
-    rows = np.empty((size, numbers.shape[1])) if out is None else out
-    job = AddressTable(batches.Transposition, columns=numbers.T, start=start, out=rows)
-    batches.copy_transposed(job)
+def as_it_lies(numbers: Floats) -> tuple[Floats, bool]:
+    """A matrix for kernels that read either layout, and whether it has a row for each column."""
+    by_column = not numbers.flags.c_contiguous and numbers.strides[0] < numbers.strides[1]
+    return as_kernel_array(numbers.T if by_column else numbers, np.float64), by_column
+
+
+def _by_row(numbers: Floats) -> Floats:
+    """Laid out as the row kernels read them. DataFrames keep theirs by column."""
+    if numbers.size < _FEW_CELLS:
+        return as_kernel_array(numbers, np.float64)
+    cells, by_column = as_it_lies(numbers)
+    if not by_column:
+        return cells
+    rows = np.empty(numbers.shape)
+    batches.copy_transposed(AddressTable(batches.Transposition, columns=cells, out=rows))
     return rows
 
 
@@ -113,7 +119,7 @@ def _as_rows(schema: Schema, table: Table, texts: Texts) -> AddressTable:
             codes[:, schema.categorical[name]] = recode(table.codes[:, column], moved)
     return AddressTable(
         Rows,
-        numbers=by_row(table.numbers),
+        numbers=_by_row(table.numbers),
         slots=slots_of(schema.numeric, table.numeric),
         codes=codes,
         word_ends=np.fromiter(accumulate(map(len, row_words)), np.int64),
