@@ -152,7 +152,7 @@ class Player:
         )
         decoder, partition = processor.decoder, processor.new_partition(seeded=True)
         if not self.learn:
-            processor.version = int(models[0].samples)
+            processor.version = models[0].samples
         summary = ColumnSummary(self.fields, models[0].value_rule.text, decoder.notes.timestamps)
         history = History(processor.sparse) if self.history else None
         earlier_notes = {note for model in models for note in model.notes}
