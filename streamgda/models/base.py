@@ -295,12 +295,15 @@ class Model(KeywordSettings, base.Classifier):
             raise SettingsError(
                 f"cannot merge models whose settings differ: {'; '.join(mismatches)}"
             )
-        theirs = self._carried(other._state, self.settings, copied=True)
-        if not self.samples:  # a copy keeps the clocks and fills that a join would derive anew
-            self._state = theirs
+        if not self.samples:  # a copy keeps the clocks that a join would set anew
+            self._state = self._carried(other._state, self.settings, copied=True)
         elif other.samples:
-            ours, theirs = self._renewed(self._state, theirs), self._renewed(theirs, self._state)
-            if theirs.recipe.within(MAX_FEATURES) != ours.recipe.within(MAX_FEATURES):
+            ours = self._renewed(self._state, other._state)
+            theirs = self._renewed(other._state, self._state).reading(merging.working_copy)
+            alike = ours.recipe._replace(
+                members=self._members(self.settings, theirs.recipe.members)
+            )
+            if alike.within(MAX_FEATURES) != ours.recipe.within(MAX_FEATURES):
                 raise SettingsError("cannot merge models that have different members")
             ours.locked(merging.merge, theirs, trim)
             self._state = ours

@@ -92,3 +92,22 @@ def test_an_adaptive_model_of_format_1_merges_with_a_new_one(old_first):
     for label, mean in reference.means.items():
         np.testing.assert_allclose(merged.means[label][order], mean)
     assert np.mean(merged.progressive_many(rows[1000:], labels[1000:]) == labels[1000:]) > 0.9
+
+
+@single_models
+@pytest.mark.parametrize("seed", range(8))
+def test_shards_that_met_their_names_in_any_order_merge_to_one_pass(kind, seed):
+    rng, (matrix, labels) = np.random.default_rng(seed), clouds(240, 4, 3, seed)
+    rows, labels = as_dicts(matrix), labels.tolist()
+    if seed % 2:
+        labels[120:] = labels[:120]  # so the classes have the same slots
+    for x in rows if seed % 4 < 2 else ():
+        x["tag"] = "pqr"[rng.integers(3)]
+    for start in (0, 120):  # in sparse input, a feature gets its slot when it first comes
+        rows[start].pop(f"x000{rng.integers(4)}")
+    parts = [taught(kind(sparse=True), rows[at:][:120], labels[at:][:120]) for at in (0, 120)]
+    before = parts[1].to_bytes()
+    assert_same_answers(
+        parts[0].merge(parts[1]), taught(kind(sparse=True), rows, labels), rows[:20]
+    )
+    assert parts[1].to_bytes() == before

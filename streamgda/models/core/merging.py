@@ -2,65 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+import copy
 
 import numpy as np
 
 from streamgda.kernels import upkeep
-from streamgda.kernels.runtime.language import Floats, Integers
+from streamgda.kernels.runtime.language import Floats
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import LEVELS, Gaussian, Memory, Moments, Statistics
 from streamgda.models.core import growth, mix_merging
 from streamgda.models.core.estimates import symmetric
+from streamgda.models.core.matching import Match, Matches, add, match, paired
 from streamgda.models.core.state import ModelState
 
 
-class Match(NamedTuple):
-    """Pairs of slots that hold the same name in two models."""
-
-    ours: Integers
-    theirs: Integers
-
-    @classmethod
-    def of(cls, slots: Mapping[Any, int], names: Sequence[Hashable]) -> Match:
-        pairs = [(slots[name], other) for other, name in enumerate(names) if name in slots]
-        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T.copy())
-
-
-class Matches(NamedTuple):
-    classes: Match
-    features: Match
-    categorical: Match
-    values: Match
-    columns: Match
-
-
-def _match(ours: ModelState, theirs: ModelState) -> Matches:
-    schema, names = ours.schema, theirs.schema.names
-
-    def columns(state: ModelState) -> list[Hashable]:
-        own = state.schema.names
-        return [(own.numeric[n],) if n >= 0 else own.values[-1 - n] for n in own.columns]
-
-    def slots(items: Sequence[Hashable]) -> dict[Hashable, int]:
-        return {item: slot for slot, item in enumerate(items)}
-
-    return Matches(
-        Match.of(schema.class_slots, names.classes),
-        Match.of(schema.numeric, names.numeric),
-        Match.of(schema.categorical, list(theirs.schema.categorical)),
-        Match.of(slots(schema.names.values), names.values),
-        Match.of(slots(columns(ours)), columns(theirs)),
-    )
+def working_copy(state: ModelState) -> ModelState:
+    """Enough of a copy to be merged, without the lookups that learning needs."""
+    twin, schema = copy.copy(state), copy.copy(state.schema)
+    schema.names = schema.names.cut(schema.sizes, schema.names.width)
+    schema.categorical = schema.categorical.copy()
+    twin.schema, twin.arena = schema, state.arena.copy()
+    return twin
 
 
 def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
-    """`theirs` is a copy, and is changed."""
+    """`theirs` is a working copy, and is changed."""
     growth.admit(ours, theirs.schema.names, trim)
     for state, beside in ((ours, theirs), (theirs, ours)):
         growth.make_room(state, state.recipe.shared_with(beside.recipe), state.schema.sizes)
-    arena, matches = ours.aside(), _match(ours, theirs)
+    arena, matches = ours.aside(), match(ours, theirs)
     statistics, other = arena.root, theirs.statistics
     _join_ranges(arena, theirs.arena, matches)
     for index, (memory, added) in enumerate(zip(statistics.memories, other.memories, strict=True)):
@@ -85,18 +55,18 @@ def merge(ours: ModelState, theirs: ModelState, trim: bool) -> None:
 
 def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Matches) -> None:
     """Each side drops the values that the other's range shows to be wild."""
-    (into, out_of), classes = matches.features, matches.classes
+    classes, features = matches.classes, matches.features
     both = (
-        _extremes(ours.root, theirs.root, classes, matches.features),
-        _extremes(theirs.root, ours.root, Match(*classes[::-1]), Match(out_of, into)),
+        _extremes(ours.root, theirs.root, classes, features),
+        _extremes(theirs.root, ours.root, classes.reversed(), features.reversed()),
     )
     ours.root.ranges.samples = theirs.root.ranges.samples = ours.root.samples + theirs.root.samples
     upkeep.join_ranges(ours, both[0])
     upkeep.join_ranges(theirs, both[1])
     ranges, other = ours.root.ranges, theirs.root.ranges
-    ranges.wild[np.ix_(classes.ours, into)] += other.wild[np.ix_(classes.theirs, out_of)]
-    ranges.wild_count[into] += other.wild_count[out_of]
-    ranges.shifts[into] += other.shifts[out_of]
+    add(ranges.wild, other.wild, classes, features)
+    add(ranges.wild_count, other.wild_count, features)
+    add(ranges.shifts, other.shifts, features)
     ranges.estimated |= other.estimated
     ranges.unreported = True
 
@@ -104,15 +74,16 @@ def _join_ranges(ours: Arena[Statistics], theirs: Arena[Statistics], matches: Ma
 def _extremes(
     target: Statistics, source: Statistics, classes: Match, features: Match
 ) -> AddressTable:
-    size, ranges, (into, out_of) = target.sample.features, source.ranges, features
+    size, ranges, (into, out_of, _) = target.sample.features, source.ranges, features
     absent = 0.0 if source.sparse and source.samples else np.nan
     levels, changes = np.full((LEVELS, size), absent), np.zeros(size)
     levels[:, into] = np.where(ranges.distinct[out_of] > 0, ranges.levels[:, out_of], np.nan)
     changes[into] = ranges.changes[out_of]
     memory, means = source.memories[0], np.full((target.classes, size), np.nan)
-    columns = source.factors.feature_column[out_of] if memory.has_factors else out_of
-    cells, moments = np.ix_(classes.theirs, columns), memory.lasting
-    means[np.ix_(classes.ours, into)] = np.where(moments.count[cells], moments.mean[cells], np.nan)
+    if memory.has_factors and source.factors.levels:
+        features = Match(into, source.factors.feature_column[out_of], False)
+    (ours, theirs), moments = paired(classes, features), memory.lasting
+    means[ours] = np.where(moments.count[theirs], moments.mean[theirs], np.nan)
     return AddressTable(upkeep.Extremes, levels=levels, changes=changes, means=means)
 
 
@@ -127,18 +98,18 @@ def _join_memory(
     """Returns, by class, the vector whose outer product the scatter gains from the means' gap."""
     size, factors = ours.sample.features, statistics.factors
     levels = np.flatnonzero(factors.source[:size] < 0) if ours.has_factors else np.empty(0, int)
+    into, out_of = paired(classes._replace(ours=np.arange(len(classes.ours))), cells)
     owners = statistics.categories.feature_of[-1 - factors.source[levels]]
 
     def join(target: Moments, source: Moments, rate: float) -> tuple[Floats, Floats, Floats]:
-        weight, index = rate * source.weight[classes.theirs], np.ix_(classes.theirs, cells.theirs)
+        weight = rate * source.weight[classes.theirs]
         count, mean, squares, owed = np.zeros((4, len(weight), size))
         if statistics.sparse:
             count += weight[:, None]
             count[:, levels] = 0
-        count[:, cells.ours] = rate * source.count[index]
-        mean[:, cells.ours] = source.mean[index]
-        squares[:, cells.ours] = rate * source.squares[index]
-        for f in np.unique(owners):  # a level they never saw was zero wherever they had its factor
+        count[into], mean[into] = rate * source.count[out_of], source.mean[out_of]
+        squares[into] = rate * source.squares[out_of]
+        for f in set(owners):  # a level they never saw was zero wherever they had its factor
             siblings = levels[owners == f]
             count[:, siblings] = count[:, siblings].max(axis=1, keepdims=True)
         part = {"weight": weight, "count": count, "mean": mean, "squares": squares, "owed": owed}
@@ -158,30 +129,23 @@ def _join_memory(
 
 
 def _join_tallies(ours: Memory, theirs: Memory, matches: Matches) -> None:
-    factor, classes = _exchange_rate(ours, theirs, ours.half_life, "tally_elapsed"), matches.classes
-    for name, rows in (("tally", matches.values), ("tally_total", matches.categorical)):
-        if len(rows.ours):
-            added = getattr(theirs, name)[np.ix_(rows.theirs, classes.theirs)]
-            getattr(ours, name)[np.ix_(rows.ours, classes.ours)] += factor * added
+    rate = _exchange_rate(ours, theirs, ours.half_life, "tally_elapsed")
+    add(ours.tally, theirs.tally, matches.values, matches.classes, rate=rate)
+    add(ours.tally_total, theirs.tally_total, matches.categorical, matches.classes, rate=rate)
 
 
 def _join_scatter(
     ours: Gaussian, theirs: Gaussian, classes: Match, cells: Match, owed: Floats
 ) -> None:
     rate, size = _exchange_rate(ours.memory, theirs.memory, ours.memory.half_life), owed.shape[1]
-    shared = len(cells.ours)
-    in_order = (np.array(cells) == np.arange(shared)).all()  # then slices do, and are far quicker
 
-    def add(matrix: Floats, added: Floats, gaps: Floats) -> None:
-        if in_order:
-            matrix[:shared, :shared] += rate * added[:shared, :shared]
-        else:
-            moved = symmetric(added)[np.ix_(cells.theirs, cells.theirs)]
-            matrix[np.ix_(cells.ours, cells.ours)] += rate * moved
+    def join(matrix: Floats, added: Floats, gaps: Floats) -> None:
+        add(matrix, added if cells.in_order else symmetric(added), cells, cells, rate=rate)
         if gaps.any():
             matrix[:size, :size] += gaps.T @ gaps
 
     if len(ours.pooled):
-        add(ours.pooled[0], theirs.pooled[0], owed)
-    for k, other, gap in zip(*classes, owed, strict=True) if len(ours.own) else ():
-        add(ours.own[k], theirs.own[other], gap[None])
+        join(ours.pooled[0], theirs.pooled[0], owed)
+    if len(ours.own):
+        for k, other, gap in zip(classes.ours, classes.theirs, owed, strict=True):
+            join(ours.own[k], theirs.own[other], gap[None])

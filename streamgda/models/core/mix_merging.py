@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from streamgda.kernels import upkeep
@@ -11,9 +9,7 @@ from streamgda.kernels.mixture.state import Bins, Components, DistanceMetric
 from streamgda.kernels.runtime.language import Integers
 from streamgda.kernels.runtime.structs import AddressTable, Arena
 from streamgda.kernels.state import Mix, Statistics
-
-if TYPE_CHECKING:
-    from streamgda.models.core.merging import Match, Matches
+from streamgda.models.core.matching import Match, Matches, add
 
 
 def join_mix(ours: Mix, theirs: Mix, classes: Match) -> None:
@@ -25,7 +21,7 @@ def join_mix(ours: Mix, theirs: Mix, classes: Match) -> None:
     ours.lead = max(ours.lead, theirs.lead)
     ours.changes += theirs.changes
     ours.chance_changes += theirs.chance_changes
-    ours.latest[classes.ours] += theirs.latest[classes.theirs]
+    add(ours.latest, theirs.latest, classes)
     ours.latest[:] /= max(ours.latest.sum(), 1)
     ours.pending = 0
 
@@ -36,9 +32,8 @@ def join_bins(ours: Bins, theirs: Bins, matches: Matches, share: float) -> None:
     tables = {"bias": [k], "heights": [k, d], "slopes": [k, d], "effects": [v, k]}
     squares = {"height_squares": [d], "slope_squares": [d], "effect_squares": [v]}
     for name, axes in (tables | squares).items():
-        into, out_of = (np.ix_(*slots) for slots in zip(*axes, strict=True))
         getattr(ours, name)[:] *= 1 - share
-        getattr(ours, name)[into] += share * getattr(theirs, name)[out_of]
+        add(getattr(ours, name), getattr(theirs, name), *axes, rate=share)
 
 
 def join_mixture(
@@ -78,7 +73,7 @@ def join_mixture(
 def _join_metric(
     ours: DistanceMetric, theirs: DistanceMetric, features: Match, share: float
 ) -> None:
-    into, out_of = features
+    into, out_of, _ = features
     ours.weights[into] *= (theirs.weights[out_of] / ours.weights[into]) ** share
     ours.squared_slopes[into] += theirs.squared_slopes[out_of]
 
