@@ -87,5 +87,6 @@ def mask_columns(statistics: Statistics, memory: Memory) -> None:
         if factors.source[c] < 0:
             f = statistics.categories.feature_of[-1 - factors.source[c]]
             memory.masked[c] = not is_factor(factors, f)
+            memory.stepped[c] = True
             set_floor(memory, c, 1.0, 1.0, 1 / 12)
             rescale(memory, c)

@@ -13,7 +13,6 @@ from streamgda.kernels.ranges import (
     RIPE,
     add_value,
     clamp_bounds,
-    fences,
     follow_range,
     is_code,
     is_wild,
@@ -53,28 +52,28 @@ def screen_query(statistics: Statistics) -> None:
         if not is_wild(range_of(ranges, j), value):
             least, most = clamp_bounds(range_of(ranges, j))
             values[j] = min(max(value, least), most)
-        elif not (
-            ranges.alert[j] and _has_class_beyond(statistics, j, value - ranges.levels[0, j])
-        ):
-            values[j] = _stand_in(statistics, j, value)
+        else:
+            values[j] = _weigh_wild(statistics, j, value, whole)
             sample.gaps += math.isnan(values[j])
-            for k in range(memory.classes):
-                rate = ranges.wild[k, j] * whole / weights[k]
-                ranges.evidence[k] += math.log1p(rate / (DOUBT * memory.classes))
 
 
 @kernel
-def _stand_in(statistics: Statistics, j: int, value: float) -> float:
-    """A wild value may be real, such as the largest fraud yet, and then counts as the range's end.
-
-    It is a gap if it is a code, absurdly far, or if several classes have had wild values there.
-    """
-    ranges, classes = statistics.ranges, 0
+def _weigh_wild(statistics: Statistics, j: int, value: float, whole: float) -> float:
+    """Add the evidence of having a wild value, and return what stands in for it."""
+    ranges, memory, having = statistics.ranges, statistics.memories[0], 0
     low, high = ranges.levels[0, j], ranges.levels[LEVELS - 1, j]
-    for k in range(statistics.memories[0].classes):
-        classes += ranges.wild[k, j] > 0
+    for k in range(memory.classes):
+        having += ranges.wild[k, j] > 0
+    if not having and ranges.alert[j] and _has_class_beyond(statistics, j, value - low):
+        return value
+    for k in range(memory.classes):
+        share = ranges.wild[k, j] / memory.recent.weight[k]
+        if ranges.alert[j] and _is_beyond(statistics, j, k, value - low):
+            share = 1.0
+        ranges.evidence[k] += math.log1p(share * whole / (DOUBT * memory.classes))
+    # It may be real, such as the largest fraud yet, unless it looks like junk.
     end, repeats = min(max(value, low), high), ranges.wild_count[j] and value == ranges.last_wild[j]
-    is_junk = classes > 1 or repeats or is_code(value) or abs(value - end) > ABSURD * (high - low)
+    is_junk = having > 1 or repeats or is_code(value) or abs(value - end) > ABSURD * (high - low)
     return math.nan if is_junk else end
 
 
@@ -88,15 +87,20 @@ def restore_query(statistics: Statistics) -> None:
 
 
 @kernel
-def _has_class_beyond(statistics: Statistics, j: int, side: float) -> bool:
-    """Whether a class's mean is wild: above for a positive `side`, below for a negative, or any."""
+def _is_beyond(statistics: Statistics, j: int, k: int, side: float) -> bool:
+    """Whether class k's mean is wild: above for a positive `side`, below for a negative, or any."""
     memory, known = statistics.memories[0], range_of(statistics.ranges, j)
-    c, moments = column(statistics, memory, j), memory.lasting
-    for k in range(memory.classes):
-        mean = moments.mean[k, c]
-        if moments.count[k, c] > 0 and (mean - known[0]) * side >= 0 and is_wild(known, mean):
-            return True
-    return False
+    c = column(statistics, memory, j)
+    count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
+    return bool(count > 0 and (mean - known[0]) * side >= 0 and is_wild(known, mean))
+
+
+@kernel
+def _has_class_beyond(statistics: Statistics, j: int, side: float) -> bool:
+    found = False
+    for k in range(statistics.memories[0].classes):
+        found |= _is_beyond(statistics, j, k, side)
+    return found
 
 
 @kernel
@@ -187,8 +191,11 @@ def drop_refuted(statistics: Statistics, j: int, k: int, value: float) -> None:
     memory, known = statistics.memories[0], range_of(statistics.ranges, j)
     c = column(statistics, memory, j)
     count, mean = memory.lasting.count[k, c], memory.lasting.mean[k, c]
-    is_beyond = count > 0 and is_wild(known, mean)
-    if is_beyond and value != mean and (is_code(mean) or not is_wild(known, value)):
+    if (
+        _is_beyond(statistics, j, k, 0.0)
+        and value != mean
+        and (is_code(mean) or not is_wild(known, value))
+    ):
         _forget(statistics, j, k, k + 1, 0.0)
         _count_wild(statistics, j, k, count)
 
@@ -226,14 +233,17 @@ def review(statistics: Statistics, j: int) -> None:
         low = ranges.levels[start, j]
         high = ranges.levels[stop - 1, j]
         c = column(statistics, memory, j)
-        least, most = fences((low, high, float(LEVELS), math.inf, RIPE))
+        # Within one deviation of a class's mean lies at least half of it, and within three a tenth.
+        # Zeros are so often real that they must be the fewer.
+        cuts_zero = 0 in (ranges.levels[0, j], ranges.levels[LEVELS - 1, j]) and low * high > 0
+        deviations = 1.0 if cuts_zero else 3.0
         # A feature that was stuck at one value, and never went back to it, has come alive.
         stuck = stop - start + 1 == ranges.distinct[j] and ranges.changes[j] <= stop - start
         if not stuck:
             for k in range(memory.classes):
                 mean, deviation = memory.recent.mean[k, c], _deviation(memory.recent, k, c)
-                if deviation > 0 and not least - 3 * deviation <= mean <= most + 3 * deviation:
-                    return  # they are a distant class's own values
+                if deviation > 0 and max(low - mean, mean - high) > deviations * deviation:
+                    return  # they are that class's usual values
         for k in range(memory.classes):
             if _deviation(memory.recent, k, c) > 0.51 * (high - low):
                 _count_wild(statistics, j, k, 0.0)

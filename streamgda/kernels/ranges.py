@@ -188,9 +188,11 @@ def follow_range(statistics: Statistics, j: int) -> None:
         floor, ceiling = code_fences(known)
         ranges.safe_low[j] = max(max(least, lowest), min(floor, 1 - LEAST_CODE))
         ranges.safe_high[j] = min(min(most, highest), max(ceiling, LEAST_CODE - 1))
-    step, has_zero = math.inf if 1 < count < LEVELS else 0.0, False
+    step, gap, stepped, has_zero = math.inf if 1 < count < LEVELS else 0.0, 0.0, count < 3, False
     for level in range(1, count):
-        step = min(step, levels[level, j] - levels[level - 1, j])
+        before, gap = gap, levels[level, j] - levels[level - 1, j]
+        step = min(step, gap)
+        stepped |= abs(gap - before) < 1e-6 * gap
         has_zero |= levels[level, j] == 0
     grain = (
         min(levels[HALF - 1, j] - low, high - levels[HALF, j]) if count == LEVELS else high - low
@@ -200,7 +202,8 @@ def follow_range(statistics: Statistics, j: int) -> None:
         memory = statistics.memories[index]
         # Sheppard's variance of a value that was rounded to this step.
         c = column(statistics, memory, j)
-        for place, rest in enumerate((low, high, 0.0 if has_zero else low)):
+        for place, rest in enumerate((low, high, 0.0 if has_zero and not stepped else low)):
             memory.rescaled |= memory.borrowed[c] > 0 and memory.rests[place, c] != rest
             memory.rests[place, c] = rest
+        memory.stepped[c] = stepped
         set_floor(memory, c, span, grain, step * step / 12)

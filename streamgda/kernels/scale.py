@@ -16,6 +16,7 @@ from streamgda.kernels.state import Memory, Moments
 ROUNDING_OFFSET = 0.47
 # A feature that spans more deviations than this is nearly constant, or has long tails.
 SPIKY = 12.0
+VERY_SPIKY = 24.0  # its variances rest on a handful of values, and differ by chance
 UNSEEN = -1.0  # the variance of a feature in a class that has never had it
 
 
@@ -98,8 +99,11 @@ def set_floor(memory: Memory, j: int, span: float, grain: float, floor: float) -
     """A long tail is spiky too, but values crowd at its near end, and so it lends little."""
     scale = memory.scale[j]
     # Rounded, since every class must follow a change.
-    most = nearest_power_of_two(min(16 * grain * grain, span * span / 12))
-    borrowed = most if span * span > SPIKY**2 * scale else 0.0
+    borrowed = nearest_power_of_two(min(16 * grain * grain, span * span / 12))
+    if span * span <= SPIKY**2 * scale:
+        borrowed = 0.0
+    elif memory.stepped[j] or span * span <= VERY_SPIKY**2 * scale:
+        borrowed = min(borrowed, 4 * scale)
     memory.rescaled |= floor != memory.floor[j] or borrowed != memory.borrowed[j]
     memory.lending += int(borrowed > 0) - int(memory.borrowed[j] > 0)
     memory.span[j], memory.grain[j] = span, grain

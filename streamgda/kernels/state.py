@@ -146,6 +146,7 @@ class Memory(Struct):
     lending: int = number(int)  # features with something to borrow
     rests: Floats = array("3d")  # where a nearly constant feature may stay: either end, or zero
     span: Floats = array("d")
+    stepped: Integers = array("d", np.int64)  # its values lie in even steps, as flags and counts do
     grain: Floats = array("d")  # how far apart its outermost values lie, at the denser end
     floor: Floats = array("d")  # added to the variance of a feature with few values
     borrowed: Floats = array("d")  # added to that of a class in which a spiky one hardly varies
@@ -193,6 +194,7 @@ class Gaussian(Struct):
     budget: Integers = array("g", np.int64)  # updates left before a rebuild; zero when stale
     log_det: Floats = array("g")
     divisor: Floats = array("g")  # covariance = (scatter + ridge) / divisor
+    rounding: Floats = array("g")  # what the rounding of a sample adds to its distance, on average
     log_divisor: Floats = array("g")
     distance: Floats = array("k", keep="scratch")  # squared Mahalanobis, from each class
     score: Floats = array("k", keep="scratch")

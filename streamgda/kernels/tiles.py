@@ -103,7 +103,8 @@ def _set_intercepts(member: Gaussian, intercepts: Floats) -> bool:
             exact &= size * member.divisor[0] < LARGEST_TERM
         else:
             constant = member.log_det[k]
-            constant -= 0.0 if member.shape == DIAGONAL else memory.active * member.log_divisor[k]
+            if member.shape != DIAGONAL:
+                constant += member.rounding[k] - memory.active * member.log_divisor[k]
         prior = math.log(memory.recent.weight[k] + memory.alpha * memory.unit)
         intercepts[k] = (memory.log_prior[k] if memory.fixed_priors else prior) - 0.5 * constant
     return exact

@@ -145,6 +145,19 @@ def test_a_distant_new_class_is_learnt_from_its_first_sample(kind, spread):
     assert (model.predict_one(far[0]), model.wild_values) == ("far", {})
 
 
+@pytest.mark.parametrize("kind", [LDA, AdaptiveGDA])
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.7, 0.95])
+@pytest.mark.parametrize(("rest", "spread"), [(0, 0.02), (0, 0.002), (-888, 0.02)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_value_that_one_class_always_has_and_another_often_is_no_proof(
+    kind, share, rest, spread, seed
+):
+    rng, (matrix, labels) = np.random.default_rng(seed), clouds(2000, 3, 2, separation=3)
+    weights = np.where(labels * (rng.random(2000) < share), rng.normal(0.3, spread, 2000), rest)
+    found = accuracy(kind(), np.c_[matrix, weights], labels, start=1000)
+    assert found > accuracy(kind(), matrix, labels, start=1000) - 1.5
+
+
 @single_models
 def test_a_new_class_recovers_from_a_wild_first_sample(kind):
     matrix, labels = clouds(300, 2, 2)
@@ -245,6 +258,14 @@ def test_many_columns_with_a_few_amounts_each_do_not_decide(kind, signs):
     amounts *= rng.random(amounts.shape) < 0.001
     found = accuracy(kind(), np.hstack([matrix, amounts]), labels, start=1000)
     assert found > accuracy(kind(), matrix, labels, start=1000) - 1.5
+
+
+@pytest.mark.parametrize("kind", [QDA, NaiveBayes])
+def test_rounded_values_with_a_rare_large_one_are_not_nearly_constant(kind):
+    rng, labels = np.random.default_rng(0), np.arange(3000) % 2
+    matrix = np.round(rng.normal(0.6 * labels[:, None], size=(3000, 8)))
+    matrix[range(300, 308), range(8)] = 25
+    assert accuracy(kind(), matrix, labels) > accuracy(kind(**TEXTBOOK), matrix, labels) - 1
 
 
 @all_models

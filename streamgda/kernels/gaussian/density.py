@@ -11,7 +11,7 @@ from streamgda.kernels.gaussian.gaps import (
     solve_block,
     split_features,
 )
-from streamgda.kernels.gaussian.precision import multiply_precision, read_row, rebuild
+from streamgda.kernels.gaussian.precision import multiply_precision, read_row, rebuild, rounding
 from streamgda.kernels.linalg import (
     add_logs,
     dot,
@@ -83,8 +83,8 @@ def _measure_diagonal(member: Gaussian, missing: int) -> None:
             log, product, inverse = member.score[k], 1.0, member.inverse_variance[k]
             for a in range(missing):
                 j = member.missing[a]
-                rounding = memory.floor[j] * inverse[j] if member.regularization else 0.0
-                log, product = multiply_in_logs(log - rounding, product, inverse[j])
+                log -= memory.floor[j] * inverse[j] if member.regularization else 0.0
+                log, product = multiply_in_logs(log, product, inverse[j])
             member.score[k], memory.likelihood[k] = log, product
         add_logs(member.score, memory.likelihood, memory.classes)
 
@@ -102,9 +102,12 @@ def _measure_each(member: Gaussian, missing: int, present: int) -> None:
             log_det = member.log_det[g]
             squares = quadratic_form(member.precision[g], delta, sample.features)
         member.distance[k] = member.divisor[g] * squares
-        member.score[k] = (
-            0.0 if member.shape == POOLED else log_det - present * member.log_divisor[g]
-        )
+        member.score[k] = 0.0
+        if member.shape != POOLED:
+            member.score[k] = log_det - present * member.log_divisor[k] + member.rounding[k]
+            if member.rounding[k]:
+                for a in range(missing):
+                    member.score[k] -= rounding(member, k, member.missing[a])
 
 
 @kernel

@@ -166,9 +166,9 @@ def _rebuild_diagonal(member: Gaussian, k: int) -> None:
         whole = degrees + pseudo
         topped = spread + pseudo * unit + class_floor(member, k, j) * whole
         store(inverse, j, choose(below(0.0, unit), whole / topped, 0.0))
-    # The sample was rounded too. Without that, many rare flags would favour the class with fewest.
-    rounding = dot(memory.floor, inverse, memory.sample.width) if member.regularization else 0.0
-    member.log_det[k] = rounding - log_of_product(inverse, memory.sample.width)
+    member.log_det[k] = -log_of_product(inverse, memory.sample.width)
+    if member.regularization:  # see `rounding`
+        member.log_det[k] += dot(memory.floor, inverse, memory.sample.width)
     member.budget[k] = 1
 
 
@@ -176,9 +176,27 @@ def _rebuild_diagonal(member: Gaussian, k: int) -> None:
 def set_divisor(member: Gaussian, g: int, degrees: float) -> None:
     member.divisor[g] = degrees + strength(member, g)
     if member.shape != POOLED:
-        member.log_divisor[g] = math.log(member.divisor[g])
+        member.log_divisor[g], member.rounding[g] = math.log(member.divisor[g]), 0.0
+        for start in range(0, member.memory.sample.width, LANES):
+            if below(0.0, load(member.memory.floor, start)):
+                member.rounding[g] += _rounding_among(member, g, start)
     if member.divisor[g] == 0:
         member.budget[g] = 0
+
+
+@kernel
+def _rounding_among(member: Gaussian, g: int, start: int) -> float:
+    whole = 0.0
+    for j in range(start, start + LANES):
+        whole += rounding(member, g, j)
+    return whole
+
+
+@kernel
+def rounding(member: Gaussian, g: int, j: int) -> float:
+    """A sample is rounded too. Without that, many rare flags would favour the class with fewest."""
+    added: float = member.memory.floor[j] * member.divisor[g] * member.precision[g, j, j]
+    return added if member.regularization else 0.0
 
 
 @kernel
