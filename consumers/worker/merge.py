@@ -14,6 +14,7 @@ from streamgda.stream.labels.clock import LOOKAHEAD, sorting_times
 
 BUFFER_BYTES = 32 << 20  # for all partitions of a consumer together
 _RECORD_BYTES = 250  # what a record costs beside its value
+BURST = 5000  # records that are read ahead, so that a run of wrong timestamps shows its end
 
 
 class Room(NamedTuple):
@@ -34,7 +35,7 @@ class _Queue:
     paused: bool = False
 
     def add(self, records: list[Record]) -> None:
-        final = max(0, len(self.times) - LOOKAHEAD)
+        final = max(0, len(self.times) - BURST)
         self.records += records
         stamps = [record.timestamp for record in self.records[final:]]
         self.times[final:] = sorting_times(stamps, self.times[final - 1] if final else -1)
@@ -82,7 +83,7 @@ class TimestampMerge:
     def pass_gaps(self, ends: Mapping[TopicPartition, int]) -> None:
         """Move past offsets that hold no record, such as a transaction's marker."""
         for tp, queue in self._queues.items():
-            if len(queue.records) <= LOOKAHEAD and queue.fetched < ends[tp]:
+            if len(queue.records) <= BURST and queue.fetched < ends[tp]:
                 queue.fetched = max(queue.fetched, self._consumer.position(tp))
 
     def release(self, ends: Mapping[TopicPartition, int], room: Room | None = None) -> list[Record]:
@@ -118,7 +119,7 @@ def _in_order(queues: list[_Queue], ends: Mapping[TopicPartition, int]) -> list[
     horizon = math.inf
     for queue in queues:
         more = queue.fetched < ends[queue.tp]
-        final = len(queue.times) - LOOKAHEAD * more
+        final = len(queue.times) - (LOOKAHEAD if queue.paused else BURST) * more
         if more or final > POLL_RECORDS:
             last = queue.times[min(final, POLL_RECORDS) - 1] if final > 0 else -math.inf
             horizon = min(horizon, last)

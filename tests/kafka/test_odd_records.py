@@ -33,6 +33,31 @@ def test_one_wrong_timestamp_in_a_backlog(kafka, size, max_wait, error, odd_topi
     assert summary["early_labels"] <= 1
 
 
+@pytest.mark.parametrize("odd_topic", ["samples", "labels"])
+@pytest.mark.parametrize(
+    ("client", "junk", "count", "at", "age"),
+    [
+        ("kafka-python", False, 10, 100, 0),
+        ("kafka-python", True, 30, 3, 0),
+        ("confluent", True, 3000, 100, 0),
+        ("confluent", True, 3000, 1000, 900 * DAY),
+    ],
+)
+def test_a_burst_of_wrong_timestamps_in_a_backlog(kafka, odd_topic, junk, count, at, age):
+    events, start = labelled(1500), ago(20 * DAY)
+    for name, topic, part, delay in [
+        ("samples", kafka.topic, sample_of, 0),
+        ("labels", kafka.labels, label_of, 200),
+    ]:
+        records, times = [*map(part, events)], [start + 1000 * (n + delay) for n in range(1500)]
+        if name == odd_topic:
+            records[at:at] = ([JUNK, None] * (count // 2)) * junk
+            times[at : at + count * (not junk)] = [ago(age)] * count
+        kafka.send(records, topic, times=times)
+    summary = kafka.consume("--labels-topic", kafka.labels, "--max-wait", "10m", "--learn-only")
+    assert (summary["learned"], summary["expired"]) == (1500, 0)
+
+
 @pytest.mark.parametrize("odd", ["a month ahead", "in microseconds"])
 def test_a_reject_from_the_future_expires_nothing(kafka, odd):
     events, start = labelled(300), ago(40 * DAY)

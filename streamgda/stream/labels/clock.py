@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 LOOKAHEAD = 10  # wrong timestamps that change nothing, even in a row
 WINDOW = 2 * LOOKAHEAD + 1
+_JITTER_MS = 60_000  # by which honest records may be out of order
 _KEPT = 2 * WINDOW - 2
 _BEFORE_THE_START = [-(2**63), 2**63 - 1] * (_KEPT // 2)  # these leave a median where it is
 
@@ -105,17 +106,48 @@ def _true_time(stamps: list[int], judged: int) -> int:
 def sorting_times(stamps: Sequence[int], floor: int = -1) -> list[int]:
     """Rising times by which to merge one partition's records with another's.
 
-    A record that is ahead of most of those after it takes its predecessor's time. So the last
-    `LOOKAHEAD` results may still change when more records come.
+    A record that is ahead of most of those after it takes its predecessor's time, and so does a
+    whole burst of them. So results may still change when more records come.
 
     >>> sorting_times([10, 9000, 30, 5, 50, 60])
     [10, 10, 30, 30, 50, 60]
+    >>> sorting_times([10] + [10**9] * 100 + [20] * 30)[-31:-29]
+    [10, 20]
     """
     times = np.array(stamps, np.int64)
     if (times[1:] < times[:-1]).any():
         padded = np.concatenate([times, np.full(LOOKAHEAD, np.nan)])
         later = np.sort(sliding_window_view(padded[1:], LOOKAHEAD))[:-1]
         middle = np.minimum(np.arange(len(later), 0, -1), LOOKAHEAD) // 2
-        times[:-1][times[:-1] > later[np.arange(len(later)), middle]] = floor
+        ahead = np.append(times[:-1] > later[np.arange(len(later)), middle], False)
+        times[ahead] = floor
+        kept = np.flatnonzero(~ahead)
+        for burst in _bursts(times[kept], floor):
+            times[kept[burst]] = floor
     ordered: list[int] = np.maximum.accumulate(np.maximum(times, floor)).tolist()
     return ordered
+
+
+def _bursts(stamps: NDArray[np.int64], floor: int) -> Iterator[slice]:
+    """Runs that leap ahead, after which time goes on from before the leap.
+
+    The records after the run could as well be the wrong ones. So they must fit in after a known
+    time, with a leap that is longer than the run lasts; or else outnumber and outlast the run.
+    """
+    stamps = stamps.copy()
+    peaks = np.maximum.accumulate(stamps)
+    for fall in (np.flatnonzero(stamps[1:] < stamps[:-1] - _JITTER_MS) + 1).tolist():
+        resumed = stamps.item(fall)
+        start = int(peaks.searchsorted(resumed + _JITTER_MS, "right"))
+        leapt = peaks.item(start)
+        if resumed < floor - _JITTER_MS or leapt - resumed <= 2 * _JITTER_MS:
+            continue
+        lasts = peaks.item(fall - 1) - leapt
+        fits = (start > 0 or floor >= 0) and leapt - resumed > lasts
+        doubt = min(LOOKAHEAD, (len(stamps) - fall) // 2) if fits else max(LOOKAHEAD, fall - start)
+        after = stamps[fall : fall + 2 * doubt + 1]
+        after = after[after < leapt]
+        if len(after) > doubt and (fits or np.median(after) - resumed > lasts / 2):
+            yield slice(start, fall)
+            stamps[start:fall] = floor
+            peaks = np.maximum.accumulate(stamps)
