@@ -146,10 +146,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def means_(self) -> Any:
         """(classes, columns), with NaN for a column that is not numeric."""
-        means, blank = (
-            np.array([*self.model_.means.values()]),
-            0.0 if self.model_.sparse else np.nan,
-        )
+        means = np.array([*self.model_.means.values()])
+        blank = 0.0 if self.model_.sparse else np.nan
         return self._by_sorted_class(self._by_column(means.T, blank), np.nan).T
 
     @property

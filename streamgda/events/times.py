@@ -22,11 +22,9 @@ if TYPE_CHECKING:
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _HOURS = [f"{hour:02}:00" for hour in range(24)]
-_DAY, _MONTH, _YEAR = (
-    r"(0?[1-9]|[12]\d|3[01])",
-    r"(0?[1-9]|1[012])",
-    r"((1[89]|2[01])\d\d|0001|9999)",
-)
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_MONTH = r"(0?[1-9]|1[012])"
+_YEAR = r"((1[89]|2[01])\d\d|0001|9999)"
 _NAMED = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _CLOCK = r"(,? (at )?|[T:_])\d\d?:\d\d[\w:.,+ ()\[\]/-]{0,60}"
 _DATES = (

@@ -109,8 +109,9 @@ def _values(rows: NumericRows, row: int, room: Floats) -> Floats:
         for cell in range(place * size, (place + 1) * size, LANES):
             prefetch(rows.numbers[cell // CHUNK], row - place + CHUNK + cell % CHUNK)
     values: Floats = rows.chunk[place] if rows.by_column else rows.numbers[row]
-    for column in range(0 if rows.in_order else size):
-        room[rows.slots[column]] = values[column]
+    if not rows.in_order:
+        for column in range(size):
+            room[rows.slots[column]] = values[column]
     return values if rows.in_order else room
 
 

@@ -238,8 +238,9 @@ def _weigh(tile: Tile, first: int, size: int) -> int:
     for row in range(size):
         left += totals[row] != totals[row]
         tops[row] = 1 / totals[row]
-    for row in range(size if logs else 0):
-        tops[row] = -math.log(totals[row])
+    if logs:
+        for row in range(size):
+            tops[row] = -math.log(totals[row])
     for k in range(len(tile.scores)):
         for row in range(size):
             score = tile.scores[k, row]

@@ -40,10 +40,8 @@ def means(state: ModelState) -> dict[Any, Floats]:
 def component_means(state: ModelState) -> dict[Any, Floats]:
     mixture = state.statistics.mixtures[0]
     components = mixture.components
-    labels, found = (
-        components.labels[: components.filled],
-        components.means[: components.filled, : len(state.schema.numeric)],
-    )
+    labels = components.labels[: components.filled]
+    found = components.means[: components.filled, : len(state.schema.numeric)]
     found = np.where(np.isnan(found), mixture.absent, found)
     return {label: found[labels == k] for label, k in state.schema.class_slots.items()}
 

@@ -124,10 +124,8 @@ def read_arrays(arrays: dict[str, memoryview], views: dict[str, NDArray[Any]]) -
         if not view.size:
             continue
         cells = np.frombuffer(arrays[name], view.dtype.newbyteorder("<"))
-        signed, finite = (
-            name.endswith(_SIGNED),
-            ~np.isinf(cells) if name.endswith("means") else np.isfinite(cells),
-        )
+        signed = name.endswith(_SIGNED)
+        finite = ~np.isinf(cells) if name.endswith("means") else np.isfinite(cells)
         most = LEVELS if name == "ranges.distinct" else np.inf  # kernels index by it
         if not finite.all() or not (signed or ((cells >= 0) & (cells <= most)).all()):
             raise ValueError(f"{name} holds an impossible number")
