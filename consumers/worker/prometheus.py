@@ -124,7 +124,7 @@ class WorkerMetrics(Collector):
     def _missing_rates(self) -> Series:
         rates = defaultdict(list)
         for part in self.partitions.values():
-            for name, rate in part.monitor.features.missing_rates().items():
+            for name, rate in part.monitor.missing_rates().items():
                 rates[name].append(rate)
         return {(name,): sum(each) / len(each) for name, each in islice(rates.items(), MOST_NAMES)}
 

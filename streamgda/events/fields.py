@@ -62,6 +62,9 @@ class Fields:
             return "ignored"
         return "feature"
 
+    def is_ignored(self, name: str) -> bool:
+        return self.role(name) == "ignored"
+
     def absent(self, names: Collection[str], declared: Collection[Any] = ()) -> list[str]:
         """The fields that these options name, or that are `declared`, and `names` lacks."""
         wanted = [self.id, self.weight, self.time, *self.only, *self.ignore, *self.calendar]

@@ -193,7 +193,8 @@ class Processor:
         best = next(iter(result.scored.values())).best
         outcomes = arrived, result.scored_at, labelled.labels, best, labelled.classes
         rows = np.setdiff1d(result.rows, doubted) if doubted else result.rows
-        return Traffic(table, rows, *outcomes, self.sparse, result.events.position, default)
+        position, is_ignored = result.events.position, self.fields.is_ignored
+        return Traffic(table, rows, *outcomes, self.sparse, position, default, is_ignored)
 
     def _take_steps(
         self,

@@ -5,6 +5,7 @@ import pytest
 
 from streamgda import LDA, DriftMonitor, NaiveBayes, replay
 from streamgda.data.table import Table
+from streamgda.events.fields import Fields
 from streamgda.stream.drift.features import MAX_COLUMNS
 from streamgda.stream.drift.monitor import Monitor, Traffic
 from tests import datasets
@@ -112,6 +113,16 @@ def test_wild_values_ids_clocks_and_sparse_labels_are_no_change():
         event["heat"] = 1e100 if random.random() < 0.001 else event["heat"]
         event["label"] = event["label"] if random.random() < 0.05 else None
     assert replay(events, NaiveBayes(), keep=False).drift == []
+
+
+@pytest.mark.parametrize(("ignore", "told"), [((), [["hum"]]), (("hum",), [])])
+def test_a_field_that_is_ignored_from_now_on_has_not_vanished(ignore, told):
+    events = records([*stream(lambda _: {} if ignore else {"hum": None})])
+    before, after = start().feed(events[:AT]), start(fields=Fields("label", ignore=ignore))
+    after.partition = before.partition
+    monitor = after.feed(events[AT:]).partition.monitor
+    assert [alarm.features for alarm in monitor.alarms] == told
+    assert ("hum" in monitor.missing_rates()) == bool(told)
 
 
 def test_batch_cuts_and_restarts_change_no_alarm():

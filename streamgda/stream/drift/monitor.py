@@ -36,6 +36,7 @@ class Traffic(NamedTuple):
     sparse: bool = False
     position: Callable[[int], object] | None = None  # of a row
     default: int = NO_LABEL  # the class of samples that get no label
+    is_ignored: Callable[[str], bool] | None = None  # of a field, which then goes unnoticed
 
 
 class Monitor:
@@ -48,8 +49,10 @@ class Monitor:
         self._rises: list[Alarm] = []  # of errors, each with the event at which it is due
         self._pending: list[tuple[int, Traffic]] = []  # each with the number of its first event
         self._pending_cells = 0
+        self._is_ignored: Callable[[str], bool] | None = None
 
     def observe(self, traffic: Traffic) -> None:
+        self._is_ignored = traffic.is_ignored
         self._pending.append((self.events + 1, traffic))
         self.events += len(traffic.arrived)
         self._pending_cells += (len(traffic.arrived) + 4) * (len(traffic.table.numeric) + 64)
@@ -62,6 +65,13 @@ class Monitor:
         self._test()
         return self._alarms
 
+    def missing_rates(self) -> dict[str, float]:
+        rates = self.features.missing_rates()
+        return {name: rate for name, rate in rates.items() if self._is_watched(name)}
+
+    def _is_watched(self, name: str | None) -> bool:
+        return not (name and self._is_ignored and self._is_ignored(name))
+
     def _test(self) -> None:
         pending, self._pending, self._pending_cells = self._pending, [], 0
         if not pending:
@@ -70,7 +80,9 @@ class Monitor:
         add = self.features.add
         found = [x for first, t in pending for x in add(t.table, t.samples, first, t.sparse)]
         new: list[Alarm] = []
-        for event, window, changes in [*found, *self.features.test()]:
+        for event, window, every in [*found, *self.features.test()]:
+            if not (changes := [change for change in every if self._is_watched(change.feature)]):
+                continue
             last = next((alarm for alarm in reversed(self._alarms + new) if alarm.features), None)
             # It may have begun with the last one, and be fainter. A broad change has many such.
             if last and event - last.event <= window * (8 if len(last.changes) > _BROAD else 2):
