@@ -220,6 +220,8 @@ def read_label(raw: Any, name: str = "label") -> Hashable | None:
 
 
 def _read_text(name: Hashable, value: Any) -> str | None:
+    if type(value) is str and value.isascii():
+        return value.strip() or None
     if not isinstance(value, str):
         value = plain(value) if isinstance(value, bytes) else read_value(name, value, declared=True)
     return None if value is None else _storable(str(value)).strip() or None

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 
+from streamgda.kernels.elementary import LEAST_PRODUCT, add_logs, multiply_in_logs
 from streamgda.kernels.factors import is_factor
-from streamgda.kernels.linalg import LEAST_PRODUCT, add_logs, multiply_in_logs
+from streamgda.kernels.linalg import sum_of
 from streamgda.kernels.moments import faded
 from streamgda.kernels.runtime.language import (
     LANES,
-    Floats,
     below,
     kernel,
     load,
     spread,
     store,
-    summing,
 )
 from streamgda.kernels.state import Categories, Memory, Statistics
 
@@ -101,7 +100,7 @@ def _weigh_categories(statistics: Statistics, memory: Memory) -> None:
             # Unless a class has never had the feature, or its product vanishes, they go at once.
             if ~(below(0.0, totals) & below(LEAST_PRODUCT, both)) & (1 << count) - 1:
                 if pooled < 0:
-                    pooled = (_sum(tally, classes) + alpha) / (_sum(whole, classes) + smoothing)
+                    pooled = (sum_of(tally, classes) + alpha) / (sum_of(whole, classes) + smoothing)
                 for k in range(start, start + count):
                     own = (tally[k] + alpha) / (whole[k] + smoothing)
                     _weigh_class(memory, k, own if whole[k] > 0 else pooled)
@@ -118,11 +117,3 @@ def _weigh_class(memory: Memory, k: int, chance: float) -> None:
         evidence[k], product[k] = multiply_in_logs(evidence[k], product[k], chance)
     else:
         evidence[k] += IMPOSSIBLE
-
-
-@summing
-def _sum(values: Floats, size: int) -> float:
-    whole = 0.0
-    for k in range(size):
-        whole += values[k]
-    return whole

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import math
 
+from streamgda.kernels.elementary import exp, multiply_in_logs
 from streamgda.kernels.runtime.language import (
     LANES,
     Floats,
     Lanes,
     below,
     choose,
-    float_bits,
-    from_bits,
     kernel,
     load,
     spread,
@@ -25,20 +24,10 @@ from streamgda.kernels.runtime.language import (
 
 Tile = tuple[Lanes, Lanes, Lanes, Lanes]  # of four rows
 
-LEAST_PRODUCT = 1e-150
-_SIGN_AND_EXPONENT = -(2**52)
-_LOG_2 = math.log(2)
-_ROOT_2 = math.sqrt(2)
-
 
 @kernel
 def padded(size: int) -> int:
     return (size + LANES - 1) & -LANES
-
-
-@kernel
-def nearest_power_of_two(value: float) -> float:
-    return from_bits(float_bits(value * _ROOT_2) & _SIGN_AND_EXPONENT)
 
 
 @kernel
@@ -160,50 +149,6 @@ def _store_tile(matrix: Floats, j: int, i: int, tile: Tile) -> None:
 
 
 @kernel
-def multiply_in_logs(log: float, product: float, factor: float) -> tuple[float, float]:
-    """Multiply exp(log) * product by a factor, taking a logarithm only when range demands it."""
-    both = product * factor
-    if LEAST_PRODUCT < both < 1 / LEAST_PRODUCT:
-        return log, both
-    return log + math.log(product) + math.log(factor), 1.0
-
-
-@kernel
-def _split(value: float) -> tuple[float, int]:
-    """A positive normal float as a factor near 1 and a power of two."""
-    power = float_bits(value * _ROOT_2) >> 52
-    return from_bits(float_bits(value) - (power - 1023 << 52)), power - 1023
-
-
-@kernel
-def add_logs(sums: Floats, values: Floats, size: int) -> None:
-    """sums += log(values), which it overwrites in whole lanes. Unlike `math.log` it vectorises."""
-    for i in range(padded(size)):
-        near, power = _split(values[i])
-        s = (near - 1) / (near + 1)  # the logarithm is 2 atanh(s), and |s| < 0.18
-        a, b = s * s, (s * s) * (s * s)
-        even = 1 + b * (1 / 5 + b * (1 / 9 + b * (1 / 13 + b * (1 / 17))))
-        odd = 1 / 3 + b * (1 / 7 + b * (1 / 11 + b * (1 / 15 + b * (1 / 19))))
-        values[i] = power * _LOG_2 + 2 * s * (even + a * odd)
-    for i in range(size):
-        sums[i] += values[i]
-
-
-@summing
-def log_of_product(values: Floats, width: int) -> float:
-    """Of the values that are not zero."""
-    log, powers = 0.0, 0
-    for start in range(0, width, 1024):  # that many factors near 1 cannot overflow
-        product = 1.0
-        for i in range(start, min(start + 1024, width)):
-            near, power = _split(values[i] if values[i] > 0 else 1.0)
-            product *= near
-            powers += power
-        log += math.log(product)
-    return log + powers * _LOG_2
-
-
-@kernel
 def factorise(block: Floats, size: int) -> float:
     """Cholesky's factor in place, with its diagonal inverted. Returns the log determinant."""
     log, product = 0.0, 1.0
@@ -247,11 +192,21 @@ def largest(values: Floats, size: int) -> int:
     return best
 
 
+@summing
+def sum_of(values: Floats, size: int) -> float:
+    whole = 0.0
+    for k in range(size):
+        whole += values[k]
+    return whole
+
+
 @kernel
 def softmax(scores: Floats, size: int, out: Floats) -> None:
-    top, whole = scores[largest(scores, size)], 0.0
+    top = scores[largest(scores, size)]
     for k in range(size):
-        out[k] = math.exp(scores[k] - top)
-        whole += out[k]
+        out[k] = scores[k] - top
+    for k in range(size):
+        out[k] = exp(out[k])
+    whole = sum_of(out, size)
     for k in range(size):
         out[k] /= whole

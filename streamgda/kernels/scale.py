@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.linalg import multiply_in_logs, nearest_power_of_two
+from streamgda.kernels.elementary import multiply_in_logs, nearest_power_of_two
 from streamgda.kernels.runtime.language import kernel
 from streamgda.kernels.state import Memory, Moments
 

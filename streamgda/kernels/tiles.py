@@ -12,14 +12,13 @@ import numpy as np
 
 from streamgda.data.limits import LARGEST, MAX_CLASSES
 from streamgda.kernels.batches import transpose
+from streamgda.kernels.elementary import exp
 from streamgda.kernels.runtime.language import (
     LANES,
     Floats,
     Integers,
     Lanes,
     below,
-    float_bits,
-    from_bits,
     kernel,
     load,
     load_rest,
@@ -39,11 +38,6 @@ STRIP = 2 * LANES
 LARGEST_TERM = 1e5
 NEAR_TIE = 1e-7  # rounding could give a label other than the row kernels'
 ONE_LEADER = float(MAX_CLASSES)
-LOG_2 = math.log(2)
-LEAST_EXPONENT = -1022  # of a normal float
-ROUNDER = 1.5 * 2.0**52  # added to a float, it leaves the nearest whole number in the low bits
-# Taylor's series of 2**x. It is within 1e-14 for |x| <= 1/2.
-_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11 = (LOG_2**n / math.factorial(n) for n in range(1, 12))
 
 
 class Tile(Struct):
@@ -232,7 +226,7 @@ def _weigh(tile: Tile, first: int, size: int) -> int:
     for k in range(len(tile.scores)):
         for row in range(size):
             behind = tile.scores[k, row] - tops[row]
-            share = _exp(behind)
+            share = exp(behind)
             tile.scores[k, row] = behind if logs else share
             totals[row] += share
     for row in range(size):
@@ -246,16 +240,3 @@ def _weigh(tile: Tile, first: int, size: int) -> int:
             score = tile.scores[k, row]
             tile.figures[k, first + row] = score + tops[row] if logs else score * tops[row]
     return left
-
-
-@kernel
-def _exp(x: float) -> float:
-    """For x <= 0. Unlike `math.exp` it vectorises."""
-    exponent = x * (1 / LOG_2)
-    rounded = exponent + ROUNDER
-    rest = exponent - (rounded - ROUNDER)
-    square = rest * rest  # two short chains are quicker than one long one
-    odd = _1 + square * (_3 + square * (_5 + square * (_7 + square * (_9 + square * _11))))
-    even = 1 + square * (_2 + square * (_4 + square * (_6 + square * (_8 + square * _10))))
-    power = (odd * rest + even) * from_bits(float_bits(rounded) + 1023 << 52)
-    return 0.0 if exponent < LEAST_EXPONENT else power

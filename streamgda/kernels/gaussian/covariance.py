@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.linalg import add_products, at_least, cell, nearest_power_of_two
+from streamgda.kernels.elementary import nearest_power_of_two
+from streamgda.kernels.linalg import add_products, at_least, cell
 from streamgda.kernels.moments import freedom
 from streamgda.kernels.runtime.language import (
     LANES,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from streamgda.kernels.elementary import add_logs, multiply_in_logs
 from streamgda.kernels.gaussian.covariance import groups
 from streamgda.kernels.gaussian.gaps import (
     factorise_smaller_block,
@@ -12,14 +13,7 @@ from streamgda.kernels.gaussian.gaps import (
     split_features,
 )
 from streamgda.kernels.gaussian.precision import multiply_precision, read_row, rebuild, rounding
-from streamgda.kernels.linalg import (
-    add_logs,
-    dot,
-    multiply_in_logs,
-    quadratic_form,
-    solve_lower,
-    solve_upper,
-)
+from streamgda.kernels.linalg import dot, quadratic_form, solve_lower, solve_upper
 from streamgda.kernels.runtime.language import (
     LANES,
     Floats,
@@ -137,7 +131,7 @@ def _measure_pooled(member: Gaussian, missing: int, present: int, absolute: bool
 def _compare_with(member: Gaussian, base: int, missing: int) -> int:
     """Set each class's distance less that of class `base`, and return the nearest class."""
     memory, delta, width = member.memory, member.delta, member.memory.sample.width
-    mean, projected, nearest = memory.recent.mean, member.projected, 0
+    mean, projected, nearest = memory.recent.mean, member.projected, base
     _subtract(memory.sample.values, mean[base], width, delta)
     origin, own = mean[base], projected[base]
     if missing:
@@ -151,8 +145,10 @@ def _compare_with(member: Gaussian, base: int, missing: int) -> int:
     if missing:
         for start in range(0, memory.classes, LANES):
             _leave_out_gaps(member, own, missing, start)
+    least = 0.0  # the base's own
     for k in range(memory.classes):
-        nearest = k if member.distance[k] < member.distance[nearest] else nearest
+        if member.distance[k] < least:
+            nearest, least = k, member.distance[k]
     return nearest
 
 

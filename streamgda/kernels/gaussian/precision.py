@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 
+from streamgda.kernels.elementary import log_of_product, multiply_in_logs
 from streamgda.kernels.gaussian.covariance import (
     LEAST_STRENGTH,
     NO_SPREAD,
@@ -25,9 +26,7 @@ from streamgda.kernels.linalg import (
     at_least,
     dot,
     largest,
-    log_of_product,
     multiply,
-    multiply_in_logs,
     padded,
 )
 from streamgda.kernels.runtime.language import (

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamgda.kernels.linalg import nearest_power_of_two
+from streamgda.kernels.elementary import nearest_power_of_two
 from streamgda.kernels.mixture.state import GROUPS, NEIGHBOURS, DistanceMetric, Mixture, Singles
 from streamgda.kernels.runtime.language import Floats, kernel, summing
 from streamgda.kernels.state import Statistics

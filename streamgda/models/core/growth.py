@@ -52,7 +52,7 @@ def check(state: ModelState, names: Names, trim: bool = False) -> tuple[Names, S
 
 def _checked_sizes(state: ModelState, new: Names) -> Sizes:
     sizes = state.schema.sizes_with(new)
-    if _may_be_large(sizes) and not state.fits(sizes):
+    if not state.fits(sizes) and _may_be_large(sizes):
         tight = sizes._replace(features=padded(sizes.features), columns=padded(sizes.columns))
         if (
             needed := 8 * lay_out(state.recipe.within(sizes.features), tight).size

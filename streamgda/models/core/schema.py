@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -130,8 +129,14 @@ class Schema:
     def sizes_with(self, new: Names) -> Sizes:
         """The sizes after adding new names. Raises if they are past a limit."""
         categorical = {name for name, _ in new.values if name not in self.categorical}
-        added = new.classes, new.numeric, categorical, new.values, new.columns
-        sizes = Sizes._make(map(operator.add, self.sizes, map(len, added)))
+        had = self.sizes
+        sizes = Sizes(
+            had.classes + len(new.classes),
+            had.features + len(new.numeric),
+            had.categorical + len(categorical),
+            had.values + len(new.values),
+            had.columns + len(new.columns),
+        )
         if sizes.classes > limits.MAX_CLASSES:
             raise LimitError(
                 f"the label {new.classes[-1]!r} would make {sizes.classes:,} classes, past the "

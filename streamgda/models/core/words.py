@@ -14,7 +14,7 @@ _LONGEST_WORD = 40
 _UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # not in \w
 _SYMBOLS = "$£¥€₹\u2600-\u27bf\U0001f300-\U0001faff"  # currencies and emoji
-_ASCII_WORD = re.compile(rf"\w{{2,{_LONGEST_WORD}}}|\$", re.ASCII)
+_ASCII_WORD = re.compile(rf"[a-z0-9_]{{2,{_LONGEST_WORD}}}+|\$")  # quicker than \w
 
 
 @functools.cache
@@ -32,8 +32,10 @@ def words(text: str) -> Words:
     """
     text = text[: _LONGEST_WORD * MAX_WORDS_A_SAMPLE]
     if text.isascii():
-        return Words(_ASCII_WORD.findall(text.lower())[:MAX_WORDS_A_SAMPLE])
-    found: list[str] = []
-    for run, word in _word().findall(unicodedata.normalize("NFKC", text).casefold()):
-        found += [word] if word else [*run, *map(str.__add__, run, run[1:])]
-    return Words(found[:MAX_WORDS_A_SAMPLE])
+        found = Words(_ASCII_WORD.findall(text.lower()))
+    else:
+        found = Words()
+        for run, word in _word().findall(unicodedata.normalize("NFKC", text).casefold()):
+            found += [word] if word else [*run, *map(str.__add__, run, run[1:])]
+    del found[MAX_WORDS_A_SAMPLE:]
+    return found
