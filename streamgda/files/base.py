@@ -85,7 +85,10 @@ class FileReader:
         self.spellings: dict[str, Spelling] = {}  # of a table's columns of numbers
         self.expected = Expected()
         self.threads: Executor | None = None
-        self.progress: Callable[[], float | None] = lambda: None  # the share read so far, if known
+        self.share_read: Callable[[], float | None] = lambda: (
+            None
+        )  # only the reading thread may ask
+        self._progress: float | None = None
         self.target: str | None = None  # where the format itself names one
         self.index: str | None = None  # a column that only names the rows
         self.sparse = False  # an absent feature is zero
@@ -96,6 +99,10 @@ class FileReader:
     def blocks(self) -> Iterator[Block]:
         """The content in file order."""
         return self.ahead(self._read(as_text=False))
+
+    def progress(self) -> float | None:
+        """The share that has been read so far, if it is known."""
+        return self._progress
 
     def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
         """Make the next item, a block or what comes of one, while this one is in use."""
@@ -113,6 +120,7 @@ class FileReader:
 
     def _read(self, as_text: bool) -> Iterator[Block]:
         for block in self._blocks(as_text):
+            self._progress = self.share_read()
             if isinstance(block, Columns) and self.categorical:
                 # NA is still a gap in a column that nobody declared.
                 found = (name for name in self.categorical if name in block.columns)

@@ -25,7 +25,7 @@ class Parquet(FileReader):
         self._rows, self._done = _collect(self._scan.select(pl.len())).item(), 0
         if not self._rows:
             raise FileError("the file has no rows")
-        self.progress = lambda: self._done / self._rows
+        self.share_read = lambda: self._done / self._rows
         codes = pl.selectors.by_name(_pandas_categories(file), require_all=False)
         self._scan = self._scan.cast({codes & pl.selectors.integer(): pl.String})
         self._scan = self._scan.cast({codes & pl.selectors.string(): pl.Categorical})

@@ -69,7 +69,7 @@ def _open_reader(file: Any, dialect: Dialect, expected: Expected, stack: ExitSta
 
         return Parquet(stream, expected)
     reader = _text_reader(LineStream(_as_utf8(stream, dialect.encoding, stack)), dialect, expected)
-    reader.progress = lambda: file.tell() / size if size else None
+    reader.share_read = lambda: file.tell() / size if size else None
     return reader
 
 
