@@ -81,8 +81,8 @@ class AdaptiveGDA(Model):
     def settle(self) -> None:
         """Until the next row is learnt, let only the members with long memories vote.
 
-        The last few labels say little about rows that are predicted long after them. `learn_many`,
-        `replay` and `streamgda.load` do this by themselves.
+        The last few labels say little about rows that are predicted long after them. `learn_many`
+        and `streamgda.load` do this by themselves.
         """
         self._state.locked(_settle)
 

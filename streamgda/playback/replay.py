@@ -9,7 +9,6 @@ from typing import Any
 from streamgda.errors import SettingsError
 from streamgda.events.fields import Fields
 from streamgda.files.base import Dialect
-from streamgda.models.adaptive import AdaptiveGDA
 from streamgda.models.base import Model
 from streamgda.models.lda import LDA
 from streamgda.playback.player import Player, Replay, Source
@@ -86,11 +85,7 @@ def replay(
             predictions.extend(result.predictions())
             rejects.extend(result.rejects)
 
-    played = player.play(source, collect)
-    for one in chosen:
-        if isinstance(one, AdaptiveGDA):
-            one.settle()
-    return replace(played, predictions=predictions, rejects=rejects)
+    return replace(player.play(source, collect), predictions=predictions, rejects=rejects)
 
 
 def _names(names: Iterable[str] | None) -> tuple[str, ...] | None:

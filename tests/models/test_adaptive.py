@@ -8,7 +8,7 @@ from river import evaluate, metrics
 from scipy.optimize import minimize
 from sklearn.metrics import average_precision_score
 
-from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, load, replay, sklearn
+from streamgda import LDA, QDA, AdaptiveGDA, NaiveBayes, load, sklearn
 from streamgda.data.steps import NO_LABEL, Steps
 from streamgda.data.table import Table
 from streamgda.errors import BadValueError
@@ -221,15 +221,6 @@ def test_a_model_that_has_stopped_learning_does_not_lean_on_its_last_labels(data
         start = stop
     assert np.ptp(found) < 0.03
     assert min(found) > np.mean(linear.predict_many(matrix[start:]) == labels[start:]) - 0.03
-
-
-def test_a_replay_leaves_a_model_as_a_batch_does():
-    (matrix, labels), replayed, by_batch = runs_of_labels(2000), AdaptiveGDA(), AdaptiveGDA()
-    rows = as_dicts(matrix)
-    replay(zip(rows, labels.tolist(), strict=True), replayed)
-    by_batch.learn_many(rows, labels)
-    assert replayed.weights["latest labels"] == 0
-    assert_same_answers(replayed, by_batch, rows[:50])
 
 
 def test_a_file_settles_a_model_until_it_learns_a_row(tmp_path):
