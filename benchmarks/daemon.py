@@ -3,6 +3,7 @@
 import compileall
 import contextlib
 import functools
+import gc
 import itertools
 import json
 import os
@@ -152,6 +153,7 @@ def _compare(kafka, title, stream, size, first):
 @on_a_broker
 def latency(kafka, seconds=30, rate=1000):
     rows = []
+    gc.freeze()  # a full collection in this process would pass for the worker's delay
     for client in CLIENTS:
         name = secrets.token_hex(4)
         kafka.create(1, name)
