@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamgda.kernels.elementary import nearest_power_of_two
+from streamgda.kernels.elementary import ROUNDER, nearest_power_of_two
 from streamgda.kernels.linalg import add_products, at_least, cell
 from streamgda.kernels.moments import freedom
 from streamgda.kernels.runtime.language import (
@@ -33,7 +33,6 @@ NO_SPREAD = 1e-30
 POOLED_FLOOR = 0.125
 # A class whose variance is this many times its mean's squared distance from a value rests there.
 RESTING = 8.1
-_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and unlike `round` vectorises
 
 
 @kernel
@@ -165,4 +164,4 @@ def _rounded_fill(wanted: float, target: float, samples: float) -> float:
     one, root = float_bits(1.0), float_bits(samples) - float_bits(1.0) >> 1
     step = nearest_power_of_two(from_bits(float_bits(target) - root))
     steps = wanted * from_bits(2 * one - float_bits(step)) + (ROUNDING_OFFSET - 0.5)
-    return step * ((steps + _ROUNDER) - _ROUNDER) if wanted > 0 and steps > 0 else 0.0
+    return step * ((steps + ROUNDER) - ROUNDER) if wanted > 0 and steps > 0 else 0.0
